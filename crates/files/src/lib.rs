@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | a directory, or `file:///PATH` | | none; every write is flushed to disk |
 //! | `s3://BUCKET/PREFIX` | `s3` | the `AWS_*` variables, such as `AWS_ENDPOINT` |
-//! | `gs://BUCKET/PREFIX` | `gcs` | the `GOOGLE_*` variables |
+//! | `gs://BUCKET/PREFIX` | `gcs` | Application Default Credentials, and the `GOOGLE_*` variables |
 //! | `hdfs://NAMENODE:PORT/PATH` | `hdfs` | `HADOOP_CONF_DIR`, `HADOOP_USER_NAME` |
 //!
 //! ```
@@ -22,6 +22,8 @@
 //! ```
 
 mod address;
+#[cfg(feature = "gcs")]
+mod google;
 mod stores;
 
 use std::fmt;
@@ -33,6 +35,7 @@ use object_store::ObjectStore;
 use object_store::path::Path;
 
 use address::Address;
+use stores::Retries;
 
 /// A location that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +69,7 @@ pub struct Location {
     store: Arc<dyn ObjectStore>,
     address: Address,
     settings: stores::Settings,
+    retries: Retries,
 }
 
 impl Location {
@@ -74,7 +78,7 @@ impl Location {
     /// Nothing is sent until the store is used. If S3 or Google Cloud Storage is given no keys,
     /// its first request asks the machine's metadata service for them.
     pub fn open(location: &str) -> Result<Self, Error> {
-        Self::at(Address::parse(location)?, None)
+        Self::at(Address::parse(location)?, None, Retries::ByStore)
     }
 
     /// Opens a location with these settings in place of the `AWS_*` or `GOOGLE_*` variables.
@@ -82,7 +86,7 @@ impl Location {
     /// Settings have the names of those variables. For HDFS they are Hadoop properties.
     pub fn open_with(location: &str, settings: &[(&str, &str)]) -> Result<Self, Error> {
         let settings = settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
-        Self::at(Address::parse(location)?, Some(settings.collect()))
+        Self::at(Address::parse(location)?, Some(settings.collect()), Retries::ByStore)
     }
 
     /// Opens what a stored URL or absolute path names, with this location's settings.
@@ -93,11 +97,18 @@ impl Location {
         if address.is_beside(&self.address) {
             return Ok(Self { address, ..self.clone() });
         }
-        Self::at(address, self.settings.clone())
+        Self::at(address, self.settings.clone(), self.retries)
     }
 
-    fn at(address: Address, settings: stores::Settings) -> Result<Self, Error> {
-        Ok(Self { store: stores::open(&address, &settings)?, address, settings })
+    /// The same location, for a caller that times its requests and tries them again itself.
+    ///
+    /// S3 and Google Cloud Storage then get one attempt, which may take up to a day.
+    pub fn without_retries(&self) -> Result<Self, Error> {
+        Self::at(self.address.clone(), self.settings.clone(), Retries::ByCaller)
+    }
+
+    fn at(address: Address, settings: stores::Settings, retries: Retries) -> Result<Self, Error> {
+        Ok(Self { store: stores::open(&address, &settings, retries)?, address, settings, retries })
     }
 
     /// The whole bucket or file system. Paths in it start with [`prefix`](Self::prefix).

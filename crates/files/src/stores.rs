@@ -12,10 +12,25 @@ use crate::address::{Address, Service, invalid};
 pub(crate) type Settings = Option<Arc<[(String, String)]>>;
 type Opened = object_store::Result<Arc<dyn ObjectStore>>;
 
-pub(crate) fn open(address: &Address, settings: &Settings) -> Result<Arc<dyn ObjectStore>, Error> {
+/// Who times requests, and tries them again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Retries {
+    ByStore,
+    ByCaller,
+}
+
+/// The client's timeout cannot be turned off without losing the settings in the environment.
+#[cfg(any(feature = "s3", feature = "gcs"))]
+const NO_TIMEOUT: &str = "1day";
+
+pub(crate) fn open(
+    address: &Address,
+    settings: &Settings,
+    retries: Retries,
+) -> Result<Arc<dyn ObjectStore>, Error> {
     let location = address.url_of(&address.path);
-    let connect: fn(&str, &Settings) -> Opened = match address.service {
-        Service::Local => |_, _| Ok(Arc::new(LocalFileSystem::new().with_fsync(true))),
+    let connect: fn(&str, &Settings, Retries) -> Opened = match address.service {
+        Service::Local => |_, _, _| Ok(Arc::new(LocalFileSystem::new().with_fsync(true))),
         #[cfg(feature = "s3")]
         Service::S3 => s3,
         #[cfg(feature = "gcs")]
@@ -31,11 +46,12 @@ pub(crate) fn open(address: &Address, settings: &Settings) -> Result<Arc<dyn Obj
             ));
         }
     };
-    connect(&address.authority, settings).map_err(|source| Error::Open { location, source })
+    connect(&address.authority, settings, retries)
+        .map_err(|source| Error::Open { location, source })
 }
 
 #[cfg(feature = "s3")]
-fn s3(bucket: &str, settings: &Settings) -> Opened {
+fn s3(bucket: &str, settings: &Settings, retries: Retries) -> Opened {
     use object_store::aws::AmazonS3Builder as Builder;
 
     choose_tls_provider();
@@ -43,11 +59,14 @@ fn s3(bucket: &str, settings: &Settings) -> Opened {
     for (name, value) in settings.as_deref().unwrap_or_default() {
         builder = builder.with_config(name.to_ascii_lowercase().parse()?, value);
     }
+    if retries == Retries::ByCaller {
+        builder = builder.with_retry(one_attempt()).with_config("timeout".parse()?, NO_TIMEOUT);
+    }
     Ok(Arc::new(builder.with_bucket_name(bucket).build()?))
 }
 
 #[cfg(feature = "gcs")]
-fn gcs(bucket: &str, settings: &Settings) -> Opened {
+fn gcs(bucket: &str, settings: &Settings, retries: Retries) -> Opened {
     use object_store::gcp::GoogleCloudStorageBuilder as Builder;
 
     choose_tls_provider();
@@ -55,15 +74,24 @@ fn gcs(bucket: &str, settings: &Settings) -> Opened {
     for (name, value) in settings.as_deref().unwrap_or_default() {
         builder = builder.with_config(name.to_ascii_lowercase().parse()?, value);
     }
+    if retries == Retries::ByCaller {
+        builder = builder.with_retry(one_attempt()).with_config("timeout".parse()?, NO_TIMEOUT);
+    }
+    let builder = crate::google::with_default_credentials(builder, settings.is_none());
     Ok(Arc::new(builder.with_bucket_name(bucket).build()?))
 }
 
 #[cfg(feature = "hdfs")]
-fn hdfs(name_node: &str, settings: &Settings) -> Opened {
+fn hdfs(name_node: &str, settings: &Settings, _: Retries) -> Opened {
     let builder = hdfs_native_object_store::HdfsObjectStoreBuilder::new()
         .with_url(format!("hdfs://{name_node}"))
         .with_config(settings.as_deref().unwrap_or_default().iter().cloned());
     Ok(Arc::new(builder.build()?))
+}
+
+#[cfg(any(feature = "s3", feature = "gcs"))]
+fn one_attempt() -> object_store::RetryConfig {
+    object_store::RetryConfig { max_retries: 0, ..Default::default() }
 }
 
 /// The HTTP client panics unless the process has a provider. One that is already there stays.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::Error;
+use crate::{Error, oauth};
 
 /// These configure Java classes or a schema registry, not the connection.
 const IGNORED: [&str; 8] = [
@@ -16,10 +16,12 @@ const IGNORED: [&str; 8] = [
     "value.serializer",
 ];
 
-const RENAMED: [(&str, &str); 7] = [
+const RENAMED: [(&str, &str); 9] = [
     ("compression.type", "compression.codec"),
     ("max.request.size", "message.max.bytes"),
     ("sasl.mechanism", "sasl.mechanisms"),
+    ("sasl.oauthbearer.client.credentials.client.id", oauth::ID),
+    ("sasl.oauthbearer.client.credentials.client.secret", oauth::SECRET),
     ("ssl.keystore.certificate.chain", "ssl.certificate.pem"),
     ("ssl.keystore.key", "ssl.key.pem"),
     ("ssl.truststore.certificates", "ssl.ca.pem"),
@@ -36,10 +38,27 @@ pub(crate) fn translate(
     let lower = value.to_lowercase();
     let is_java_store = ["jks", "p12", "pkcs12"].iter().any(|kind| lower.ends_with(kind));
     match key {
+        "sasl.jaas.config" if value.contains("OAuthBearerLoginModule") => {
+            if value.contains("extension_") {
+                return Err(Error::setting(key, "SASL extensions are not supported"));
+            }
+            let options =
+                [("clientId", oauth::ID), ("clientSecret", oauth::SECRET), ("scope", oauth::SCOPE)];
+            for (option, setting) in options {
+                jaas_option(value, option).inspect(|found| set(setting, found));
+            }
+        }
+        "sasl.login.callback.handler.class" => match value.trim().rsplit('.').next() {
+            Some("GcpLoginCallbackHandler") => {}
+            Some("OAuthBearerLoginCallbackHandler") => set(oauth::METHOD, "oidc"),
+            _ => {
+                return Err(Error::setting(key, "only Google's handler and Kafka's own are known"));
+            }
+        },
         "sasl.jaas.config" => {
             for (option, setting) in [("username", "sasl.username"), ("password", "sasl.password")]
             {
-                let problem = "only logins with a username and a password (PLAIN, SCRAM) work";
+                let problem = "only OAUTHBEARER and logins with a username and a password work";
                 let found = jaas_option(value, option);
                 set(setting, &found.ok_or_else(|| Error::setting(key, problem))?);
             }

@@ -1,6 +1,6 @@
 //! Where a Kafka topic is, and how to reach it: a [`Topic`] and its [`Settings`] for librdkafka.
 //!
-//! TLS, SASL (PLAIN and SCRAM) and all four compression codecs are built in.
+//! TLS, SASL (PLAIN, SCRAM and OAUTHBEARER) and all four compression codecs are built in.
 //!
 //! ```
 //! use braidstream_kafka::{Settings, Topic};
@@ -16,6 +16,9 @@
 //! ```
 
 mod java;
+// For the other braidstream crates alone, as `rdkafka` is.
+#[doc(hidden)]
+pub mod oauth;
 mod properties;
 mod settings;
 mod topic;

@@ -5,7 +5,7 @@ use std::path::Path;
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
-use crate::{Error, Topic, java, properties};
+use crate::{Error, Topic, java, oauth, properties};
 
 /// Settings that pass through to librdkafka. A later value replaces an earlier one.
 ///
@@ -60,7 +60,8 @@ impl Settings {
         if self.needs_system_roots() {
             config.set("ssl.ca.location", "probe");
         }
-        let given = self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let settings = oauth::prepare(self.0.clone(), topic)?;
+        let given = settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         for (key, value) in defaults.iter().copied().chain(given) {
             check(key, value)?;
             config.set(key, value);

@@ -25,6 +25,11 @@ impl Topic {
     pub fn sibling(&self, name: &str) -> Result<Self, Error> {
         format!("kafka://{}/{name}", self.brokers).parse()
     }
+
+    pub(crate) fn is_on_this_machine(&self) -> bool {
+        let mut hosts = self.brokers.split(',').map(|it| it.rsplit_once(':').map_or(it, |it| it.0));
+        hosts.all(|host| ["localhost", "127.0.0.1", "[::1]"].contains(&host))
+    }
 }
 
 impl FromStr for Topic {

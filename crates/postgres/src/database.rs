@@ -1,38 +1,77 @@
 //! A database's address, parsed from a URL.
 
 use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
 use std::str::FromStr;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::Host;
 
 use crate::Error;
+use crate::parameters::{Parameters, without_scheme};
+use crate::session::Wanted;
 use crate::tls::Tls;
 
-pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_PORT: u16 = 5432;
+/// Where the usual builds of Postgres put their socket.
+pub(crate) const DEFAULT_SOCKET: &str =
+    if cfg!(target_os = "linux") { "/var/run/postgresql" } else { "/tmp" };
 
 /// Where a database is and how to log in, parsed from a `postgres://` or `postgresql://` URL.
 ///
 /// `Display` and `Debug` show the user, hosts and database, and never the password.
 ///
-/// | Parameter | Fallback | Default |
-/// |---|---|---|
-/// | the password | `PGPASSWORD` | none |
-/// | `sslmode`: `disable`, `prefer`, `require`, `verify-ca` or `verify-full` | `PGSSLMODE` | `prefer` |
-/// | `sslrootcert`: a PEM file, or `system` | `PGSSLROOTCERT` | the system's, for `verify-full` |
-/// | `connect_timeout`, in seconds for each host | | 10 |
-/// | `keepalives_idle`, `keepalives_interval`, `keepalives_retries` | | 15, 5, 3 |
+/// As with `psql`, what the URL leaves out comes from `PGHOST`, `PGDATABASE`, `PGUSER` and the other
+/// variables of libpq, and a missing password from `~/.pgpass`.
+///
+/// | Parameter | Default |
+/// |---|---|
+/// | `sslmode`: `disable`, `allow`, `prefer`, `require`, `verify-ca` or `verify-full` | `prefer` |
+/// | `sslrootcert`: a PEM file, or `system` | the system's, for `verify-full` |
+/// | `target_session_attrs`: `any`, `read-write`, `read-only`, `primary`, `standby` or `prefer-standby` | `any` |
+/// | `connect_timeout`, in seconds for each address of each host | 10 |
+/// | `keepalives_idle`, `keepalives_interval`, `keepalives_retries` | 15, 5, 3 |
+/// | `tcp_user_timeout`, in milliseconds that sent data may stay unacknowledged, on Linux | 30000 |
 ///
 /// As in libpq, `prefer` and `require` check the server's certificate only if `sslrootcert` is
-/// given. Unlike libpq, a server certificate that is itself marked as an authority fails that check,
-/// and client certificates are not supported. Other parameters are those of [`tokio_postgres::Config`].
+/// given, and a socket has no TLS. Client certificates and service files are not supported. Other
+/// parameters are those of [`tokio_postgres::Config`].
 #[derive(Clone, PartialEq, Eq)]
 pub struct Database {
+    /// What all servers have in common.
     pub(crate) config: Box<Config>,
+    pub(crate) servers: Vec<Server>,
+    pub(crate) wanted: Wanted,
     pub(crate) tls: Tls,
+    pub(crate) password_file: Option<PathBuf>,
+    pub(crate) primary: LastPrimary,
+}
+
+/// The server that was last found to be the primary. It is no part of the address.
+#[derive(Clone, Default)]
+pub(crate) struct LastPrimary(Arc<Mutex<Option<Server>>>);
+
+impl LastPrimary {
+    pub(crate) fn get(&self) -> MutexGuard<'_, Option<Server>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl PartialEq for LastPrimary {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for LastPrimary {}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Server {
+    /// A name, an address, or the directory of a socket.
+    pub(crate) host: String,
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) port: u16,
 }
 
 impl Database {
@@ -42,61 +81,62 @@ impl Database {
     }
 
     fn parse(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, Error> {
-        let rest = without_scheme(url)
-            .ok_or_else(|| invalid("it must start with postgres:// or postgresql://"))?;
-        let (authority, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-        // Otherwise a part of the password could pass for a host or a database, and be shown.
-        if tail.contains('@') || authority.matches('@').count() > 1 {
-            return Err(invalid(
-                "in a user, password or parameter, write @ as %40, / as %2F and ? as %3F",
-            ));
-        }
-        let (path, query) = tail.split_once('?').unwrap_or((tail, ""));
+        let mut parameters = Parameters::read(url, &variable)?;
+        let servers = Server::list(&mut parameters)?;
+        let wanted = Wanted::named(parameters.take("target_session_attrs").as_deref())?;
+        let (mode, roots) = (parameters.take("sslmode"), parameters.take("sslrootcert"));
+        let tls = Tls::new(mode.as_deref(), roots.as_deref()).map_err(Error::url)?;
+        let password = parameters.take_bytes("password");
+        let password_file = parameters.take("passfile").map(PathBuf::from);
+        let password_file = password_file
+            .or_else(|| variable("HOME").map(|home| PathBuf::from(home).join(".pgpass")));
 
-        let (mut mode, mut roots) = (variable("PGSSLMODE"), variable("PGSSLROOTCERT"));
-        // The client library's own defaults would notice a dead server after two hours.
-        let mut parameters =
-            vec!["keepalives_idle=15", "keepalives_interval=5", "keepalives_retries=3"];
-        let decoded = |value| Some(percent_decode_str(value).decode_utf8_lossy().into_owned());
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            match parameter.split_once('=') {
-                Some(("sslmode", value)) => mode = decoded(value),
-                Some(("sslrootcert", value)) => roots = decoded(value),
-                Some(_) => parameters.push(parameter),
-                None => return Err(invalid("every parameter must have the form NAME=VALUE")),
-            }
-        }
-        let tls = Tls::new(mode.as_deref(), roots.as_deref()).map_err(invalid)?;
-
-        let plain = format!("postgres://{authority}{path}?{}", parameters.join("&"));
-        let mut config = Config::from_str(&plain).map_err(|error| {
-            invalid(
-                std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string),
-            )
+        let mut config = Config::from_str(&parameters.into_url()).map_err(|error| {
+            let cause = std::error::Error::source(&error);
+            Error::url(cause.map_or(error.to_string(), ToString::to_string))
         })?;
-        config.ssl_mode(tls.negotiation());
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err(invalid("it names no host; write postgres://USER@HOST/DATABASE"));
-        }
-        if let (None, Some(password)) = (config.get_password(), variable("PGPASSWORD")) {
+        if let Some(password) = password {
             config.password(password);
         }
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(CONNECT_TIMEOUT);
-        }
-        if config.get_application_name().is_none() {
-            config.application_name("braidstream");
-        }
-        Ok(Self { config: Box::new(config), tls })
+        Ok(Self {
+            config: Box::new(config),
+            servers,
+            wanted,
+            tls,
+            password_file,
+            primary: LastPrimary::default(),
+        })
     }
 }
 
-fn without_scheme(url: &str) -> Option<&str> {
-    url.strip_prefix("postgres://").or_else(|| url.strip_prefix("postgresql://"))
-}
+impl Server {
+    fn list(parameters: &mut Parameters) -> Result<Vec<Self>, Error> {
+        let [hosts, addresses, ports] =
+            ["host", "hostaddr", "port"].map(|it| parameters.take_list(it));
+        let count = hosts.len().max(addresses.len()).max(1);
+        if [&hosts, &addresses].iter().any(|list| ![0, count].contains(&list.len()))
+            || ![0, 1, count].contains(&ports.len())
+        {
+            return Err(Error::url("its lists of hosts, addresses and ports differ in length"));
+        }
+        let server = |index: usize| {
+            let given = |list: &[String]| {
+                list.get(index).or(list.first()).filter(|it| !it.is_empty()).cloned()
+            };
+            let address = given(&addresses).map(|it| it.parse()).transpose();
+            let port = given(&ports).map_or(Ok(DEFAULT_PORT), |it| it.parse());
+            Ok(Self {
+                host: given(&hosts).or(given(&addresses)).unwrap_or(DEFAULT_SOCKET.to_owned()),
+                address: address.map_err(|_| Error::url("a hostaddr is no IP address"))?,
+                port: port.map_err(|_| Error::url("a port is no number from 0 to 65535"))?,
+            })
+        };
+        (0..count).map(server).collect()
+    }
 
-fn invalid(reason: impl Into<String>) -> Error {
-    Error::Url { reason: reason.into() }
+    pub(crate) fn is_socket(&self) -> bool {
+        self.address.is_none() && self.host.starts_with('/')
+    }
 }
 
 impl FromStr for Database {
@@ -113,16 +153,12 @@ impl fmt::Display for Database {
         if let Some(user) = self.config.get_user() {
             write!(f, "{user}@")?;
         }
-        let ports = self.config.get_ports();
-        for (index, host) in self.config.get_hosts().iter().enumerate() {
+        for (index, Server { host, port, .. }) in self.servers.iter().enumerate() {
             f.write_str(if index == 0 { "" } else { "," })?;
-            match host {
-                Host::Tcp(name) if name.contains(':') => write!(f, "[{name}]")?,
-                Host::Tcp(name) => f.write_str(name)?,
-                #[cfg(unix)]
-                Host::Unix(path) => f.write_str(&path.to_string_lossy().replace('/', "%2F"))?,
+            match host.contains(':') && !host.starts_with('/') {
+                true => write!(f, "[{host}]:{port}")?,
+                false => write!(f, "{}:{port}", host.replace('/', "%2F"))?,
             }
-            write!(f, ":{}", ports.get(index).or(ports.first()).unwrap_or(&DEFAULT_PORT))?;
         }
         write!(f, "/{}", self.config.get_dbname().unwrap_or_default())
     }
@@ -136,6 +172,8 @@ impl fmt::Debug for Database {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn parse(url: &str) -> Result<Database, Error> {
@@ -162,7 +200,8 @@ mod tests {
             ("postgres://app:a@hunter2@db/shop", "%40"),
             ("postgres://app:1/hunter2@db/shop", "%2F"),
             ("postgres://app:hunter2@db:port/shop", "port"),
-            ("postgres://app:hunter2@/shop", "no host"),
+            ("postgres://app:hunter2@a,b/shop?port=1,2,3", "differ in length"),
+            ("postgres://app:hunter2@db/shop?target_session_attrs=master", "primary"),
             ("postgres://db/shop?password=a&hunter2", "NAME=VALUE"),
             ("postgres://app:hunter2@db/shop?sslmode=on", "verify-full"),
             ("postgres://app:hunter2@db/shop?sslmode=verify-ca", "sslrootcert"),
@@ -180,10 +219,35 @@ mod tests {
         let bare = Database::parse("postgres://app@db", variable).unwrap().config;
         assert_eq!(bare.get_password(), Some(&b"outer"[..]));
         assert_eq!(bare.get_keepalives_idle(), Duration::from_secs(15));
+        assert_eq!(bare.get_tcp_user_timeout(), Some(&Duration::from_secs(30)));
 
         let full =
             Database::parse("postgres://app:inner@db?keepalives_idle=2", variable).unwrap().config;
         assert_eq!(full.get_password(), Some(&b"inner"[..]));
         assert_eq!(full.get_keepalives_idle(), Duration::from_secs(2));
+    }
+
+    #[test]
+    fn the_environment_gives_what_the_url_leaves_out() {
+        let known = [("PGHOST", "far"), ("PGPORT", "6"), ("PGUSER", "ops"), ("PGDATABASE", "shop")];
+        let variable = |name: &str| known.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
+        for (url, shown) in [
+            ("postgres://", "postgres://ops@far:6/shop"),
+            ("postgres://db/", "postgres://ops@db:6/shop"),
+            ("postgres://app@:7/a%20b", "postgres://app@far:7/a b"),
+            ("postgres://a:1,b", "postgres://ops@a:1,b:5432/shop"),
+            ("postgres://db/one?host=/run/pg&dbname=two", "postgres://ops@%2Frun%2Fpg:6/two"),
+            ("postgres://?host=a&host=b", "postgres://ops@a:6,b:6/shop"),
+        ] {
+            assert_eq!(Database::parse(url, variable).unwrap().to_string(), shown);
+        }
+    }
+
+    #[test]
+    fn a_service_is_refused_where_it_would_choose_the_database() {
+        let variable = |name: &str| (name == "PGSERVICE").then(|| "shop".to_owned());
+        let error = Database::parse("postgres://db", variable).unwrap_err();
+        assert!(error.to_string().contains("PGSERVICE"), "{error}");
+        Database::parse("postgres://db/shop", variable).unwrap();
     }
 }

@@ -45,23 +45,31 @@ pub enum Error {
         limit: Duration,
     },
     /// The server is a standby, whose reads may be stale. It may be promoted.
-    #[error(
-        "{database} is a standby; name the primary, or name several hosts and add \
-         target_session_attrs=read-write"
-    )]
+    #[error("{database} is a standby; name the primary too")]
     #[non_exhaustive]
     Standby {
+        /// The URL without its password.
+        database: String,
+    },
+    /// No server is of the kind that `target_session_attrs` asks for. A failover may change that.
+    #[error("{database} has no server of the kind that target_session_attrs asks for")]
+    #[non_exhaustive]
+    Unwanted {
         /// The URL without its password.
         database: String,
     },
 }
 
 impl Error {
+    pub(crate) fn url(reason: impl Into<String>) -> Self {
+        Self::Url { reason: reason.into() }
+    }
+
     /// Whether connecting again later may succeed.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Connect { source, .. } => is_transient(source),
-            Self::Timeout { .. } | Self::Standby { .. } => true,
+            Self::Timeout { .. } | Self::Standby { .. } | Self::Unwanted { .. } => true,
             Self::Url { .. } | Self::Tls { .. } => false,
         }
     }
@@ -78,7 +86,6 @@ pub fn is_transient(error: &tokio_postgres::Error) -> bool {
     let is_network = |cause: &io::Error| {
         !matches!(cause.kind(), io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput)
     };
-    // During a failover, `target_session_attrs` finds no server and reports that as I/O too.
     error.is_closed()
         || error.source().and_then(|cause| cause.downcast_ref()).is_some_and(is_network)
 }

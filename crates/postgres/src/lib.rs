@@ -13,7 +13,11 @@
 mod connection;
 mod database;
 mod error;
+mod parameters;
+mod passwords;
+mod session;
 mod tls;
+mod verifier;
 
 pub use connection::Notifications;
 pub use database::Database;

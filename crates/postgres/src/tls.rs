@@ -3,19 +3,19 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, RootCertStore};
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::verifier::{Trusted, Verifier};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Tls {
     negotiation: SslMode,
+    /// What to try if the server has no rule that admits the first.
+    second: Option<SslMode>,
     /// Without roots, the connection is encrypted but the server is not authenticated.
     roots: Option<Roots>,
     check_name: bool,
@@ -28,6 +28,9 @@ enum Roots {
 }
 
 impl Tls {
+    pub(crate) const NONE: Self =
+        Self { negotiation: SslMode::Disable, second: None, roots: None, check_name: false };
+
     pub(crate) fn new(mode: Option<&str>, roots: Option<&str>) -> Result<Self, &'static str> {
         let roots = roots.map(|roots| match roots {
             "system" => Roots::System,
@@ -45,13 +48,23 @@ impl Tls {
             }
             "verify-ca" | "require" => (SslMode::Require, roots),
             "prefer" => (SslMode::Prefer, roots),
-            _ => return Err("sslmode must be disable, prefer, require, verify-ca or verify-full"),
+            "allow" => (SslMode::Disable, roots),
+            _ => {
+                return Err(
+                    "sslmode must be disable, allow, prefer, require, verify-ca or verify-full",
+                );
+            }
         };
-        Ok(Self { negotiation, roots, check_name: mode == "verify-full" })
+        let second = match mode {
+            "allow" => Some(SslMode::Require),
+            "prefer" => Some(SslMode::Disable),
+            _ => None,
+        };
+        Ok(Self { negotiation, second, roots, check_name: mode == "verify-full" })
     }
 
-    pub(crate) fn negotiation(&self) -> SslMode {
-        self.negotiation
+    pub(crate) fn negotiation(&self) -> (SslMode, Option<SslMode>) {
+        (self.negotiation, self.second)
     }
 
     /// Reads the roots afresh, so that a reconnect picks up a rotated file.
@@ -79,7 +92,7 @@ impl Tls {
 }
 
 impl Roots {
-    fn load(&self) -> Result<RootCertStore, String> {
+    fn load(&self) -> Result<Trusted, String> {
         let (certificates, place) = match self {
             Self::System => (rustls_native_certs::load_native_certs().certs, "this system".into()),
             Self::File(path) => {
@@ -90,6 +103,7 @@ impl Roots {
                 (certificates, path.display().to_string())
             }
         };
+        let own = if *self == Self::System { Vec::new() } else { certificates.clone() };
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(certificates);
         if store.is_empty() {
@@ -97,63 +111,6 @@ impl Roots {
                 "{place} has no root certificate; point sslrootcert at a PEM file"
             ));
         }
-        Ok(store)
-    }
-}
-
-/// rustls's own verifier always checks both the chain and the name; libpq's modes pick among them.
-#[derive(Debug)]
-struct Verifier {
-    roots: Option<RootCertStore>,
-    check_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        end_entity: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp_response: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let certificate = ParsedCertificate::try_from(end_entity)?;
-            let algorithms = self.algorithms.all;
-            verify_server_cert_signed_by_trust_anchor(
-                &certificate,
-                roots,
-                intermediates,
-                now,
-                algorithms,
-            )?;
-            if self.check_name {
-                verify_server_name(&certificate, name)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        Ok(Trusted { store, own })
     }
 }
