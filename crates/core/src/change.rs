@@ -56,6 +56,18 @@ pub enum ChangeKind {
     User,
     /// The table's garbage-collection policy.
     GarbageCollection,
+    /// Nobody: it is a whole row, as a backfill found it.
+    Backfill,
+    /// Nobody: it is a whole row, as it was some time after a change.
+    Row,
+}
+
+impl ChangeKind {
+    /// Whether such a change is a whole row: [`Mutation::DeleteFromRow`], and then one
+    /// [`Mutation::SetCell`] for each cell. A row that is gone is the delete alone.
+    pub fn is_whole_row(self) -> bool {
+        matches!(self, Self::Backfill | Self::Row)
+    }
 }
 
 /// One step of a [`Change`]. Cell timestamps are microseconds, and need not be real times.

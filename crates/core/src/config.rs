@@ -24,6 +24,9 @@ pub struct Config {
     pub on_lost_position: OnLostPosition,
     /// Its intervals.
     pub timing: Timing,
+    /// Whether the destination keeps [receipts](crate::Receipt). All workers of a consumer must
+    /// agree on it, and each must be driven through [`Worker::step`](crate::Worker::step).
+    pub exactly_once: bool,
 }
 
 impl Config {
@@ -37,6 +40,7 @@ impl Config {
             on_start: OnStart::default(),
             on_lost_position: OnLostPosition::default(),
             timing: Timing::with_lease(Duration::from_secs(10)),
+            exactly_once: false,
         }
     }
 }

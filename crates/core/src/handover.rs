@@ -41,6 +41,8 @@ pub struct Move {
 ///
 /// Bigtable has been seen to label a token with the child's whole range. `None` if the tokens do
 /// not tile the parent, since some key would then have no position, or two.
+///
+/// No token is cut any further: whether Bigtable accepts one on a narrower range is unknown.
 pub fn cut_to_parent(parent: &KeyRange, children: Vec<Child>) -> Option<Vec<Child>> {
     let cut = |Child { range, token }| {
         let share = token.range.intersection(parent)?.intersection(&range)?;

@@ -27,9 +27,11 @@
 
 mod change;
 mod config;
+mod flights;
 pub mod handover;
 mod ids;
 mod map;
+mod partition;
 mod plan;
 mod position;
 mod range;
@@ -40,9 +42,15 @@ mod worker;
 pub use bytes::Bytes;
 pub use change::{Aggregate, AggregateInput, Change, ChangeKind, Mutation};
 pub use config::{Config, OnLostPosition, OnStart, Timing};
+// For the driver of `braidstream`, and the model checker.
+#[doc(hidden)]
+pub use flights::Flights;
 pub use ids::{Generation, WorkerId};
+pub use partition::Partition;
 pub use plan::{Asker, Chore, Plan, Planner};
 pub use position::{Child, Close, Cursor, Position, Token};
 pub use range::{EmptyRange, End, KeyRange};
 pub use time::{Moment, Timestamp};
-pub use worker::{Command, Ending, Event, Failure, Notice, Partition, Progress, Timer, Worker};
+pub use worker::{
+    Command, Ending, Event, Failure, Holding, Notice, Output, Progress, Receipt, Timer, Worker,
+};

@@ -1,4 +1,6 @@
 //! The persistent map that makes a worker cheap to clone for the model checker.
+//!
+//! `im` is unmaintained, so it stays in this file, and out of every public signature.
 
 use std::hash::{Hash, Hasher};
 use std::ops::{Deref, DerefMut};
@@ -63,6 +65,11 @@ mod tests {
             hasher.finish()
         };
         assert_ne!(hash((&one, &none)), hash((&none, &one)));
+
+        let mut other = Map::default();
+        other.insert(1, 2);
+        assert_ne!(hash((&one, &none)), hash((&other, &none)));
+        assert!(one == one.clone() && one != other && one != none);
     }
 
     /// The model's maps fit in one node of the tree; a worker with 10,000 partitions needs three

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use crate::{KeyRange, Timestamp};
 
-/// The server's opaque bookmark, with the only range on which it may be used.
+/// The server's name for a place in a stream, with the only range on which it may be used.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Token {
-    /// The keys that the bookmark is for.
+    /// The keys that it is for.
     pub range: KeyRange,
-    /// The bookmark.
+    /// The name, which is opaque.
     pub text: Arc<str>,
 }
 
@@ -60,5 +60,13 @@ impl Position {
     /// The position of a range that is read from `time` on.
     pub fn at(time: Timestamp) -> Self {
         Self { cursor: Cursor::Time(time), watermark: time }
+    }
+
+    /// The later of this stored position and a receipt for the same partition.
+    ///
+    /// No change lies between a receipt and a position beyond it. Heartbeats have taken that one
+    /// further, and going back would let an idle partition's token age past retention.
+    pub(crate) fn or_receipt<'a>(&'a self, receipt: &'a Self) -> &'a Self {
+        if self.watermark > receipt.watermark { self } else { receipt }
     }
 }

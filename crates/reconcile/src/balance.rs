@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use braidstream_core::rows::{Holder, Scan};
 use braidstream_core::{Asker, Chore, Partition, WorkerId};
 
-use crate::leases::Leases;
+use crate::Leases;
+use crate::offers::Offers;
 use crate::survey::{Record, Standing, Survey};
 
 /// Adds the asker's claims and releases, and says whether nobody has any to make.
@@ -16,6 +17,7 @@ pub(crate) fn balance(
     scan: &Scan,
     survey: &Survey,
     leases: &Leases,
+    offers: &mut Offers,
     chores: &mut Vec<Chore>,
 ) -> bool {
     let mut holdings: BTreeMap<WorkerId, Vec<&Record>> =
@@ -30,7 +32,7 @@ pub(crate) fn balance(
         }
     }
     for (id, row) in &scan.workers {
-        if *id != asker.id && (row.leaving || leases.is_quiet(*id)) {
+        if *id != asker.id && (row.leaving || leases.is_quiet(*id) || offers.passes_over(*id)) {
             holdings.remove(id);
         }
     }
@@ -46,6 +48,7 @@ pub(crate) fn balance(
         balanced &= held.len() == quota;
         let assigned: Vec<_> = unassigned.by_ref().take(quota.saturating_sub(held.len())).collect();
         if *id != asker.id {
+            offers.extend(assigned.first().map(|(record, _)| (*id, partition(record))));
             continue;
         }
         chores.extend(assigned.iter().map(|(it, holder)| Chore::Claim(partition(it), *holder)));

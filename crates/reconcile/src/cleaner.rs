@@ -3,34 +3,70 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use braidstream_core::Chore;
 use braidstream_core::rows::{ShareWrite, StreamWrite, Write};
+use braidstream_core::{Chore, WorkerId};
 
 use crate::survey::{Record, Standing, Survey};
 
 /// Deletes tombstones in rounds: those that it noted a lifetime ago go, and it notes the rest. So
 /// it needs one timer, and a tombstone lasts between one lifetime and two.
+///
+/// Runs with an end time may never last that long. So their first round also ends once the workers
+/// that were there at its start have gone. One that was only paused, and has lost its lease, may
+/// still have a write on its way, which is left to [`bury_superseded`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Cleaner {
     /// The deletes of this round. Each is refused if its record has been replaced since.
     condemned: Vec<Write>,
     /// The time left in this round.
     reprieve: Duration,
+    round: Round,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+enum Round {
+    #[default]
+    NotBegun,
+    /// With the other workers that have been there since it began.
+    First(Vec<WorkerId>),
+    Later,
 }
 
 impl Cleaner {
-    /// `chores` must already hold every unfinished move of the scan.
+    /// The workers for whose departure the first round waits.
+    pub(crate) fn witnesses(&self) -> &[WorkerId] {
+        if let Round::First(witnesses) = &self.round { witnesses } else { &[] }
+    }
+
+    /// `chores` must already hold every unfinished move of the scan. `others` are the other workers,
+    /// if this one has an end time.
     pub(crate) fn expire_tombstones(
         &mut self,
         survey: &Survey,
+        others: Option<Vec<WorkerId>>,
         elapsed: Duration,
         lifetime: Duration,
         chores: &mut Vec<Chore>,
     ) {
         self.reprieve = self.reprieve.saturating_sub(elapsed);
-        if !self.reprieve.is_zero() {
-            return;
+        if self.round == Round::NotBegun {
+            self.next_round(survey, lifetime, chores);
+            self.round = others.clone().map_or(Round::Later, Round::First);
         }
+        let is_unwitnessed = match (&mut self.round, others) {
+            (Round::First(witnesses), Some(others)) => {
+                witnesses.retain(|id| others.contains(id));
+                witnesses.is_empty()
+            }
+            _ => false,
+        };
+        if is_unwitnessed || self.reprieve.is_zero() {
+            self.next_round(survey, lifetime, chores);
+            self.round = Round::Later;
+        }
+    }
+
+    fn next_round(&mut self, survey: &Survey, lifetime: Duration, chores: &mut Vec<Chore>) {
         // Anyone may still repeat step 2 of an unfinished move, and only the tombstone refuses it.
         let awaited: BTreeSet<_> = chores
             .iter()

@@ -1,4 +1,6 @@
 //! Reaching the end time, while partitions go on moving.
+//!
+//! A finished parent that a merge waits for is opened again, so that it can close.
 
 use braidstream_core::rows::Holder;
 use braidstream_core::{Chore, KeyRange, Timestamp, WorkerId};
@@ -8,22 +10,33 @@ use crate::{Standing, Survey};
 
 /// The keys that some scan has found finished, in key order.
 ///
+/// A key is finished once the server has said so, or its watermark has passed the end time: a worker
+/// with a later end, or none, never stops there.
+///
 /// They stay finished even if they are opened again for a neighbour's merge. While partitions keep
 /// moving, no single scan may ever find them all finished at once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Finished(Vec<KeyRange>);
 
 impl Finished {
-    pub(crate) fn approach(&mut self, end: Timestamp, survey: &Survey, chores: &mut Vec<Chore>) {
+    /// Says whether every key is finished.
+    pub(crate) fn approach(
+        &mut self,
+        end: Timestamp,
+        survey: &Survey,
+        chores: &mut Vec<Chore>,
+    ) -> bool {
         let finished = survey.current().filter_map(|record| match record.standing {
             Standing::Held(holder @ Holder::Finished(at), _) if at >= end => Some((record, holder)),
             _ => None,
         });
         let finished: Vec<_> = finished.collect();
-        let unfinished = KeyRange::ALL.gaps(finished.iter().map(|(it, _)| it.range).chain(&self.0));
+        let passed = survey.current().filter(|record| record.standing.watermark() > Some(end));
+        let done = finished.iter().map(|(record, _)| *record).chain(passed);
+        let unfinished = KeyRange::ALL.gaps(done.map(|record| record.range).chain(&self.0));
         self.0 = KeyRange::ALL.gaps(&unfinished);
         if unfinished.is_empty() {
-            return chores.push(Chore::End);
+            return true;
         }
 
         // A parent that finished before a merge has heard of no close, so its share would never
@@ -34,6 +47,7 @@ impl Finished {
         let unawaited = KeyRange::ALL.gaps(waiting.filter_map(|share| share.child));
         let awaited = finished.iter().filter(|(record, _)| !is_within(record.range, &unawaited));
         chores.extend(awaited.map(|(record, holder)| Chore::Claim(partition(record), *holder)));
+        false
     }
 }
 

@@ -17,6 +17,7 @@ pub struct Leases {
 struct Seen {
     row: WorkerRow,
     still_for: Duration,
+    has_moved: bool,
 }
 
 impl Seen {
@@ -45,7 +46,8 @@ impl Leases {
                 old.filter(|old| old.row.beat == row.beat).map_or(Duration::ZERO, |old| {
                     old.still_for.saturating_add(elapsed.min(row.lease / 3))
                 });
-            let seen = Seen { row: row.clone(), still_for };
+            let has_moved = old.is_some_and(|old| old.has_moved || old.row.beat != row.beat);
+            let seen = Seen { row: row.clone(), still_for, has_moved };
             changed |= old.is_none_or(|old| old.standing() != seen.standing());
             self.seen.insert(*id, seen);
         }
@@ -56,6 +58,11 @@ impl Leases {
     pub fn expired(&self) -> impl Iterator<Item = (WorkerId, u64)> {
         let expired = self.seen.iter().filter(|(_, seen)| seen.still_for >= seen.row.lease);
         expired.map(|(id, seen)| (*id, seen.row.beat))
+    }
+
+    /// Whether the worker's row has ever been seen to change.
+    pub(crate) fn has_moved(&self, id: WorkerId) -> bool {
+        self.seen.get(&id).is_some_and(|seen| seen.has_moved)
     }
 
     /// Whether the worker has missed so many renewals that no partition should be left to it.

@@ -25,13 +25,17 @@ mod balance;
 mod cleaner;
 mod ending;
 mod leases;
+mod offers;
+mod patience;
 mod planner;
 mod repair;
+mod returns;
 mod survey;
 
 /// The crate whose types this one takes and gives.
 pub use braidstream_core;
 pub use leases::Leases;
-pub use planner::{Patience, Reconciler};
+pub use patience::Patience;
+pub use planner::Reconciler;
 pub use repair::{ParkedShare, PartitionReconciler, Reconciliation};
 pub use survey::{Record, Standing, Survey};

@@ -1,7 +1,6 @@
 //! One pass over a scan, putting the parts of this crate together.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use braidstream_core::handover::{Move, opening};
 use braidstream_core::rows::{ConsumerRow, ConsumerWrite, Scan, Seed, WorkerRow, Write};
@@ -10,32 +9,12 @@ use braidstream_core::{Asker, Chore, KeyRange, Moment, OnLostPosition, Plan, Pla
 use crate::balance::balance;
 use crate::cleaner::{Cleaner, bury_superseded};
 use crate::ending::{self, Finished};
-use crate::{Leases, ParkedShare, PartitionReconciler, Reconciliation, Standing, Survey};
+use crate::offers::Offers;
+use crate::returns::Returns;
+use crate::{Leases, ParkedShare, PartitionReconciler, Patience, Reconciliation, Standing, Survey};
 
 /// The most gaps that the consumer's row lists. The rest are timed all the same.
 const MOST_RECORDED_GAPS: usize = 100;
-
-/// How long the [`Reconciler`] waits. Safety rests only on the life of a tombstone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Patience {
-    /// Before it repairs a gap. Most close by themselves in milliseconds.
-    pub gap: Duration,
-    /// At most, before it repairs the same gap again.
-    pub longest_backoff: Duration,
-    /// Before it deletes a tombstone; `None` keeps them. No write may be in flight for this long.
-    pub tombstone: Option<Duration>,
-}
-
-impl Default for Patience {
-    fn default() -> Self {
-        Self {
-            gap: Duration::from_secs(1),
-            longest_backoff: Duration::from_secs(4),
-            tombstone: Some(Duration::from_secs(3600)),
-        }
-    }
-}
 
 /// The planner that every worker runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -44,6 +23,8 @@ pub struct Reconciler {
     /// From the first scan on: when the last was, and the gaps.
     gaps: Option<(Moment, PartitionReconciler)>,
     leases: Leases,
+    offers: Offers,
+    returns: Returns,
     cleaner: Cleaner,
     finished: Finished,
 }
@@ -66,20 +47,25 @@ impl Planner for Reconciler {
         });
         let elapsed = asker.now.saturating_sub(std::mem::replace(last_scan, asker.now));
 
-        let opened = finish_moves(asker.id, consumer, scan, chores);
+        let opened = finish_moves(asker.id, consumer, scan, &survey, chores);
         let missing = survey.gaps();
         gaps.add_missing_partitions(&missing, elapsed);
+        self.returns.observe(&survey, elapsed, self.patience.longest_stay);
         if gaps.is_due() {
-            gaps.add_incomplete_new_partitions(parked_shares(&survey, &opened));
+            let shares = parked_shares(&survey, &opened);
+            gaps.add_incomplete_new_partitions(shares.filter(|it| !self.returns.stays(&it.range)));
         }
         gaps.add_unaccounted(survey.unaccounted());
         repair(asker, consumer, &survey, gaps, chores);
         let streaming = missing.is_empty() && chores.is_empty();
-        let balanced = balance(asker, scan, &survey, &self.leases, chores);
+        self.offers.review(&survey, elapsed, self.patience.claim);
+        let balanced = balance(asker, scan, &survey, &self.leases, &mut self.offers, chores);
 
         bury_superseded(&survey, chores);
         if let Some(lifetime) = self.patience.tombstone {
-            self.cleaner.expire_tombstones(&survey, elapsed, lifetime, chores);
+            let others = scan.workers.iter().map(|(id, _)| *id).filter(|id| *id != asker.id);
+            let others = asker.config.end_time.map(|_| others.collect());
+            self.cleaner.expire_tombstones(&survey, others, elapsed, lifetime, chores);
         }
         if let Some(watermark) = survey.watermark().filter(|it| *it > consumer.watermark) {
             let first_generation = consumer.first_generation;
@@ -87,8 +73,12 @@ impl Planner for Reconciler {
         }
         plan.settled = streaming && balanced;
         if let Some(end) = asker.config.end_time {
-            self.finished.approach(end, &survey, chores);
-            plan.settled &= !ending::is_idle(asker.id, &survey);
+            let is_finished = self.finished.approach(end, &survey, chores);
+            // If every run were shorter than a lease, a crashed worker's row would stay for good,
+            // and the tombstones with it.
+            let is_tidy = self.cleaner.witnesses().iter().all(|id| self.leases.has_moved(*id));
+            chores.extend((is_finished && is_tidy).then_some(Chore::End));
+            plan.settled &= !is_finished && !ending::is_idle(asker.id, &survey);
         }
         plan
     }
@@ -110,8 +100,12 @@ fn finish_moves<'a>(
     mover: WorkerId,
     consumer: &ConsumerRow,
     scan: &'a Scan,
+    survey: &Survey,
     chores: &mut Vec<Chore>,
 ) -> BTreeSet<&'a KeyRange> {
+    // A share that a very late write has brought back would be read a second time.
+    let stale = survey.superseded().filter(|it| matches!(it.standing, Standing::Parked(_)));
+    let stale: BTreeSet<_> = stale.filter_map(|share| share.child).collect();
     let mut opened = BTreeSet::new();
     chores.extend(Move::out_of_start(consumer, mover).map(Chore::Finish));
     for (range, row) in &scan.streams {
@@ -119,7 +113,7 @@ fn finish_moves<'a>(
     }
     for (child, row) in &scan.new_partitions {
         chores.extend(Move::out_of_shares(child, row, mover).into_iter().map(Chore::Finish));
-        if let Some(write) = opening(child, row) {
+        if let Some(write) = opening(child, row).filter(|_| !stale.contains(child)) {
             chores.push(Chore::Open(write));
             opened.insert(child);
         }
@@ -127,14 +121,15 @@ fn finish_moves<'a>(
     opened
 }
 
-fn parked_shares(survey: &Survey, opened: &BTreeSet<&KeyRange>) -> Vec<ParkedShare> {
+fn parked_shares(
+    survey: &Survey,
+    opened: &BTreeSet<&KeyRange>,
+) -> impl Iterator<Item = ParkedShare> {
     let parked = survey.current().filter(|record| matches!(record.standing, Standing::Parked(_)));
-    parked
-        .filter_map(|record| {
-            let child = record.child.filter(|child| !opened.contains(child))?.clone();
-            Some(ParkedShare { child, range: record.range.clone(), generation: record.generation })
-        })
-        .collect()
+    parked.filter_map(|record| {
+        let child = record.child.filter(|child| !opened.contains(child))?.clone();
+        Some(ParkedShare { child, range: record.range.clone(), generation: record.generation })
+    })
 }
 
 fn repair(

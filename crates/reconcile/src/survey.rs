@@ -133,6 +133,12 @@ impl<'a> Survey<'a> {
         self.stretches.iter().map(|stretch| self.record_of(stretch)?.watermark).min()?
     }
 
+    /// The record with the highest generation for the first key of `range`.
+    pub(crate) fn at_start_of(&self, range: &KeyRange) -> Option<&Record<'a>> {
+        let after = self.stretches.partition_point(|it| it.start <= &range.start()[..]);
+        self.record_of(&self.stretches[after - 1])
+    }
+
     fn record_of(&self, stretch: &Stretch) -> Option<&Record<'a>> {
         stretch.record.map(|index| &self.records[index])
     }

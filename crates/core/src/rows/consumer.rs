@@ -43,6 +43,16 @@ pub struct Identity {
 impl Identity {
     /// The destination of a consumer that was imported or restored, and has not run yet.
     pub const UNCLAIMED: &str = "(set by the first worker)";
+
+    /// What follows a sink's own destination if it is reached exactly once. A release that knows
+    /// nothing of receipts therefore takes the consumer for another, and refuses it.
+    #[doc(hidden)]
+    pub const EXACTLY_ONCE: &str = " exactly-once";
+
+    #[doc(hidden)]
+    pub fn is_exactly_once(&self) -> bool {
+        self.destination.ends_with(Self::EXACTLY_ONCE)
+    }
 }
 
 /// The life of a [`ConsumerRow`].
@@ -83,6 +93,24 @@ pub struct MissingPartition {
 pub enum ConsumerWrite {
     /// Creates the consumer, unless one exists. The seeds must tile the key space.
     Start { identity: Identity, founder: WorkerId, start_time: Timestamp, seeds: Vec<Seed> },
+    /// Like `Start`, but at `generation` if that is above the name's last consumer's. It must then
+    /// also be above every generation that that consumer's keys have reached.
+    StartAt {
+        identity: Identity,
+        founder: WorkerId,
+        start_time: Timestamp,
+        seeds: Vec<Seed>,
+        generation: Generation,
+    },
+    /// Replaces the live consumer that began at `first_generation` by one of the same identity that
+    /// starts from the seeds, as a `Remove` and a `StartAt` would, but in one write.
+    Restart {
+        first_generation: Generation,
+        founder: WorkerId,
+        start_time: Timestamp,
+        seeds: Vec<Seed>,
+        generation: Generation,
+    },
     /// Stores a new start record, at `generation`, for keys whose position is lost, if the
     /// latest one is still `after`. So of two workers that see the loss, only one rewinds.
     Rewind { after: Generation, generation: Generation, seeds: Vec<Seed> },
@@ -132,13 +160,19 @@ impl ConsumerWrite {
     pub(super) fn apply(&self, row: Option<ConsumerRow>) -> Option<ConsumerRow> {
         use ConsumerStage::{Removed, Resetting, Running, Starting};
 
-        if let Self::Start { identity, founder, start_time, seeds } = self {
+        if let Self::Start { identity, founder, start_time, seeds }
+        | Self::StartAt { identity, founder, start_time, seeds, .. } = self
+        {
+            let asked = match self {
+                Self::StartAt { generation, .. } => *generation,
+                _ => Generation(0),
+            };
             let generation = match &row {
-                None => Generation(0),
-                Some(old) if old.stage == Removed => {
+                Some(old) if old.stage != Removed => return row,
+                Some(old) if asked <= old.generation => {
                     Generation(old.generation.0.saturating_add(LIFETIME_OF_GENERATIONS))
                 }
-                Some(_) => return row,
+                _ => asked,
             };
             let lowest = seeds.iter().map(|seed| seed.position.watermark).min();
             return Some(ConsumerRow {
@@ -150,6 +184,19 @@ impl ConsumerWrite {
 
         let mut row = row?;
         match (self, &row.stage) {
+            (
+                Self::Restart { first_generation, founder, start_time, seeds, generation },
+                Starting(_) | Running,
+            ) if row.first_generation == *first_generation => {
+                let start = Self::StartAt {
+                    identity: row.identity.clone(),
+                    founder: *founder,
+                    start_time: *start_time,
+                    seeds: seeds.clone(),
+                    generation: *generation,
+                };
+                return start.apply(Some(ConsumerRow { stage: Removed, ..row }));
+            }
             (Self::Rewind { after, generation, seeds }, Running) if row.generation == *after => {
                 row.generation = after.next().max(*generation);
                 row.stage = Starting(seeds.clone());

@@ -64,6 +64,10 @@ pub enum StreamWrite {
     Supersede { generation: Generation },
     /// Deletes an old tombstone.
     Expire { generation: Generation },
+    /// Raises the generation of a row that `owner` still holds, but does not read.
+    Reclaim { generation: Generation, owner: WorkerId },
+    /// Releases a row that the fenced `owner` still holds, no earlier than its receipt's `position`.
+    Settle { generation: Generation, owner: WorkerId, position: Position },
 }
 
 impl StreamRow {
@@ -94,14 +98,17 @@ impl StreamWrite {
             {
                 (*generation, held(Holder::Worker(*owner), position))
             }
-            Self::Claim { generation, owner } => match state_at(generation) {
-                Some(Held { position, .. }) => {
-                    (generation.next(), held(Holder::Worker(*owner), position))
-                }
-                _ => return row,
-            },
+            Self::Reclaim { generation, owner } if !owns(owner, generation) => return row,
+            Self::Claim { generation, owner } | Self::Reclaim { generation, owner } => {
+                let Some(Held { position, .. }) = state_at(generation) else { return row };
+                (generation.next(), held(Holder::Worker(*owner), position))
+            }
             Self::Store { generation, owner, position, holder } if owns(owner, generation) => {
                 (*generation, held(*holder, position))
+            }
+            Self::Settle { generation, owner, position: receipt } if owns(owner, generation) => {
+                let Some(Held { position, .. }) = state_at(generation) else { return row };
+                (*generation, held(Holder::Released, position.or_receipt(receipt)))
             }
             Self::Leave { generation, owner, children, watermark } if owns(owner, generation) => {
                 (*generation, Leaving { children: children.clone(), watermark: *watermark })

@@ -1,11 +1,14 @@
 //! Scanning the table, and doing what the planner makes of it.
+//!
+//! A worker scans when the workers' rows change, often while anything is unsettled, and otherwise
+//! seldom.
 
 use std::time::Duration;
 
 use super::writes::Purpose;
-use super::{Ending, Failure, Notice, Partition, Phase, Timer, Turn, Worker};
-use crate::rows::{Holder, Scan, ShareWrite, StreamWrite, WorkerRow, WorkerWrite, Write};
-use crate::{Asker, Chore, Planner, WorkerId};
+use super::{Ending, Failure, Notice, Phase, Timer, Turn, Worker};
+use crate::rows::{Holder, Scan, ShareWrite, StreamWrite, WorkerRow, Write};
+use crate::{Asker, Chore, Partition, Planner, WorkerId};
 
 impl<P: Planner> Worker<P> {
     pub(super) fn scan_within(&mut self, delay: Duration, turn: &Turn) {
@@ -45,7 +48,22 @@ impl<P: Planner> Worker<P> {
         for chore in plan.chores {
             self.do_chore(chore, turn);
         }
+        self.reclaim(scan, turn);
         Ok(())
+    }
+
+    /// A store that has gone back in time may say that this worker holds what it has given up, and
+    /// nobody else would ever take that. If only the scan is old, the write changes nothing.
+    fn reclaim(&mut self, scan: &Scan, turn: &mut Turn) {
+        for (range, row) in &scan.streams {
+            if row.position_held_by(self.id).is_some()
+                && !self.readers.contains_key(range)
+                && !self.is_writing(range)
+            {
+                let reclaim = StreamWrite::Reclaim { generation: row.generation, owner: self.id };
+                self.write(Write::Stream(range.clone(), reclaim), turn);
+            }
+        }
     }
 
     pub(super) fn on_watched(&mut self, workers: &[(WorkerId, WorkerRow)], turn: &mut Turn) {
@@ -64,7 +82,7 @@ impl<P: Planner> Worker<P> {
             Chore::Claim(Partition { range, generation }, holder) => {
                 let purpose = match holder {
                     Holder::Worker(from) => Purpose::Takeover(from),
-                    Holder::Released | Holder::Finished(_) => Purpose::Itself,
+                    Holder::Released | Holder::Finished(_) => Purpose::Plain,
                 };
                 let claim = StreamWrite::Claim { generation, owner: self.id };
                 self.write_for(Write::Stream(range, claim), purpose, turn);
@@ -82,12 +100,7 @@ impl<P: Planner> Worker<P> {
                 self.write(write, turn);
             }
             Chore::Lost(ranges) => self.stop(Err(Failure::LostPosition(ranges)), turn),
-            Chore::Expire(id, beat) => {
-                let expire = Write::Worker(id, WorkerWrite::Expire(beat));
-                if self.write_for(expire, Purpose::Itself, turn) {
-                    turn.report(Notice::Expiring(id));
-                }
-            }
+            Chore::Expire(id, beat) => self.expire(id, beat, turn),
             Chore::Record(write) => {
                 if let Write::Stream(range, StreamWrite::Supersede { .. })
                 | Write::New(_, ShareWrite::Supersede { share: range, .. }) = &write

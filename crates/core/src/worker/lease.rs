@@ -6,6 +6,7 @@
 //! A worker whose lease lapses does what a clean stop does, then joins again under a new id. So
 //! if nobody took its partitions meanwhile, as in an outage of the store, nothing repeats.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Command, Ending, Failure, Notice, Phase, Timer, Timers, Turn, Worker};
@@ -35,6 +36,12 @@ impl Lease {
 }
 
 impl<P: Planner> Worker<P> {
+    /// Changes what its row says of it, from the next renewal on.
+    pub fn set_label(&mut self, label: Arc<str>) {
+        Arc::make_mut(&mut self.config).label = label.clone();
+        self.lease.row.label = label;
+    }
+
     pub(super) fn join(&mut self, turn: &mut Turn) {
         self.phase = Phase::Joining;
         self.lease = Lease { sent: turn.now, ..Lease::new(&self.config) };
@@ -81,26 +88,50 @@ impl<P: Planner> Worker<P> {
     /// The lease has run out, or another worker has deleted it.
     ///
     /// Unfinished moves are dropped, because the tombstones that would refuse their late writes
-    /// last for an hour only. Whoever scans next finishes them.
+    /// do not last. Whoever scans next finishes them.
     pub(super) fn lapse(&mut self, turn: &mut Turn) {
+        self.rejoin(Notice::Lapsed, turn);
+    }
+
+    /// Nothing that the store has answered so far may be built on. A burial, for one, would
+    /// destroy the only position of a move whose arrival has been forgotten.
+    pub(super) fn on_store_replaced(&mut self, turn: &mut Turn) {
+        match self.phase {
+            Phase::Checking { .. } | Phase::Creating => {
+                self.abandon(turn);
+                self.phase = Phase::Checking { again: false };
+                self.timers.set(Timer::Scan, turn.now);
+            }
+            Phase::Registering => {}
+            _ => self.rejoin(Notice::StoreReplaced, turn),
+        }
+    }
+
+    fn rejoin(&mut self, why: Notice, turn: &mut Turn) {
         let timing = self.config.timing;
-        turn.push(Command::Abandon);
-        self.writes = Map::default();
-        self.moves = Map::default();
-        self.scanning = false;
+        self.abandon(turn);
         self.timers.set(Timer::Lease, turn.after(timing.lease.min(LONGEST_SILENCE)));
         self.timers.set(Timer::Renew, turn.after(timing.renew));
         if !matches!(self.phase, Phase::Leaving(_)) {
-            turn.report(Notice::Lapsed);
+            turn.report(why);
             self.start_leaving(None);
         }
         self.release_all_again(turn);
     }
 
+    fn abandon(&mut self, turn: &mut Turn) {
+        turn.push(Command::Abandon);
+        self.writes = Map::default();
+        self.moves = Map::default();
+        self.scanning = false;
+    }
+
     /// Gives up everything, then exits with `outcome`. The first reason to stop is the one kept.
     pub(super) fn stop(&mut self, outcome: Result<Ending, Failure>, turn: &mut Turn) {
         match self.phase {
-            Phase::Checking { .. } | Phase::Founding => self.exit(outcome, turn),
+            Phase::Checking { .. } | Phase::Creating | Phase::Registering => {
+                self.exit(outcome, turn)
+            }
             Phase::Joining | Phase::Running | Phase::Leaving(None) => {
                 self.start_leaving(Some(outcome));
                 self.release_all(turn);
@@ -109,7 +140,7 @@ impl<P: Planner> Worker<P> {
         }
     }
 
-    fn start_leaving(&mut self, outcome: Option<Result<Ending, Failure>>) {
+    pub(super) fn start_leaving(&mut self, outcome: Option<Result<Ending, Failure>>) {
         self.phase = Phase::Leaving(outcome);
         self.timers.take(Timer::Scan);
         self.timers.take(Timer::Watch);
@@ -127,12 +158,13 @@ impl<P: Planner> Worker<P> {
     }
 
     pub(super) fn on_left(&mut self, turn: &mut Turn) {
+        self.forget(self.id, turn);
         if let Phase::Leaving(Some(outcome)) = &self.phase {
             return self.exit(outcome.clone(), turn);
         }
         self.timers = Timers::default();
         self.id = self.id.successor();
-        self.join(turn);
+        self.enlist(turn);
     }
 
     fn exit(&mut self, outcome: Result<Ending, Failure>, turn: &mut Turn) {

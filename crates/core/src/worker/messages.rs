@@ -3,16 +3,7 @@
 use std::sync::Arc;
 
 use crate::rows::{Row, RowKey, Scan, WorkerRow, Write};
-use crate::{Close, Cursor, Generation, KeyRange, Timer, Timestamp, WorkerId};
-
-/// One worker's tenure of a range. The same range, held again later, has a higher generation.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Partition {
-    /// The keys.
-    pub range: KeyRange,
-    /// The generation of the range's record.
-    pub generation: Generation,
-}
+use crate::{Close, Cursor, KeyRange, Partition, Position, Timer, Timestamp, WorkerId};
 
 /// How far a stream has been read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +12,15 @@ pub struct Progress {
     pub token: Arc<str>,
     /// The server's low watermark at that point.
     pub watermark: Timestamp,
+}
+
+/// How far a partition has been committed. The destination keeps the latest of each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Receipt {
+    /// The partition.
+    pub partition: Partition,
+    /// Just after its last committed change, with the highest watermark up to there.
+    pub position: Position,
 }
 
 /// Something that happened to a worker. One that no longer concerns it is ignored.
@@ -49,6 +49,48 @@ pub enum Event {
     SinkFailed,
     /// The worker is asked to stop.
     Stop,
+    /// The sink has given up on every delivery that it held, because the lease has lapsed.
+    Withheld,
+    /// Another server has taken the store's place, and may lack its latest writes. Send this before
+    /// any earlier [`Command::Write`] can reach that server.
+    StoreReplaced,
+    /// The answer to [`Output::Register`]: whether it is known to have succeeded.
+    Registered(bool),
+    /// The answer to [`Output::Fence`]: that worker's receipts.
+    Fenced(WorkerId, Vec<Receipt>),
+    /// A commit has failed, or its answer was lost. Nothing that the sink holds will be acknowledged.
+    InDoubt,
+}
+
+/// What comes out of [`Worker::step`](crate::Worker::step).
+///
+/// A driver meets a variant only if it has asked for it in the worker's [`Config`](crate::Config).
+/// [`Command::Abandon`] concerns none of the requests to the destination.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Output {
+    /// What every driver does.
+    Command(Command),
+    /// Try once to make this id known to the destination, and pause before reporting a failure.
+    Register(WorkerId),
+    /// Commit this together with the changes of the [`Command::Deliver`] just before it.
+    Receipt(Receipt),
+    /// See that nothing more of this worker commits, and then read its receipts.
+    Fence(WorkerId),
+    /// Delete this worker's receipts. It has no answer, and may fail.
+    Forget(WorkerId),
+}
+
+/// How things stand with a range that a worker holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Holding {
+    /// The highest watermark that has been acknowledged.
+    pub watermark: Timestamp,
+    /// Whether the sink has changes of it that it has not acknowledged.
+    pub is_in_sink: bool,
+    /// Whether a write to its row is unanswered.
+    pub is_writing: bool,
 }
 
 /// Something for a worker's driver to do.
@@ -111,6 +153,12 @@ pub enum Notice {
     Rewinding(Vec<KeyRange>),
     /// A record whose keys all have higher generations is being buried.
     Cleaning(KeyRange),
+    /// The store has another server, so the worker gives up everything and joins again.
+    StoreReplaced,
+    /// The store had forgotten that the worker gave up this partition, so it is read again.
+    Reclaimed(KeyRange),
+    /// A commit is in doubt, so the worker settles itself and joins again.
+    Doubting,
 }
 
 /// Why a worker ended well.
@@ -128,34 +176,24 @@ pub enum Ending {
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each has its message")]
 pub enum Failure {
-    #[error(
-        "does not exist in this store; check --store and --name, or start it with \
-         --on-start resume-or-new"
-    )]
+    #[error("does not exist in this store, and was only to be resumed")]
     DoesNotExist,
-    #[error("already exists; choose another --name, or resume it with --on-start resume-or-new")]
+    #[error("already exists, and was only to be started anew")]
     AlreadyExists,
-    #[error("was started on table {stored:?}, not {asked:?}; choose another --name")]
+    #[error("was started on table {stored:?}, not {asked:?}")]
     OtherSource { stored: Arc<str>, asked: Arc<str> },
     #[error(
         "delivers to {stored:?}, not {asked:?}, and a worker that differs would take a share of \
-         its keys; choose another --name, or stop its workers and pass --reconfigure"
+         its keys"
     )]
     OtherDestination { stored: Arc<str>, asked: Arc<str> },
-    #[error("would end at {end}, before its start at {start}; check --start-time and --end-time")]
+    #[error("would end at {end}, before its start at {start}")]
     EndsBeforeStart { start: Timestamp, end: Timestamp },
-    #[error("has been reset, or is being reset; if no reset is running, run `braidstream reset`")]
+    #[error("has been reset, or is being reset or rewound")]
     Reset,
-    #[error(
-        "is damaged: its own row is missing; restore the store, or run `braidstream reset` to \
-         start again"
-    )]
+    #[error("is damaged: its own row is missing")]
     RowMissing,
-    #[error(
-        "is damaged: the store holds no position for {}; restore the store, or pass \
-         --on-lost-position rewind, which can repeat or skip changes",
-        name_a_few(.0)
-    )]
+    #[error("is damaged: the store holds no position for {}", name_a_few(.0))]
     LostPosition(Vec<KeyRange>),
     #[error("cannot start: the server's partitions leave out keys, or overlap; try again")]
     BadPartitions,
@@ -169,6 +207,8 @@ pub enum Failure {
          position is kept, so try again"
     )]
     EarlyFinish(KeyRange),
+    #[error("is to deliver exactly once, which needs a driver that calls `Worker::step`")]
+    NeedsStep,
 }
 
 fn name_a_few(ranges: &[KeyRange]) -> String {

@@ -7,18 +7,20 @@
 //! | `reading` | Streams, acknowledgements, checkpoints and closes |
 //! | `writes` | One write at a time for each row, and the steps of a move in order |
 //! | `chores` | Scanning, and doing what the planner says |
+//! | `settling` | Exactly once: receipts, fencing, and commits in doubt |
 
 mod chores;
 mod lease;
 mod messages;
 mod reading;
+mod settling;
 mod startup;
 mod timers;
 mod writes;
 
 use std::sync::Arc;
 
-pub use messages::{Command, Ending, Event, Failure, Notice, Partition, Progress};
+pub use messages::{Command, Ending, Event, Failure, Holding, Notice, Output, Progress, Receipt};
 pub use timers::Timer;
 
 use crate::map::Map;
@@ -48,6 +50,8 @@ pub struct Worker<P> {
     writes: Map<RowKey, Vec<Queued>>,
     /// For each move, named by its burial, how many arrivals are unanswered.
     moves: Map<Arc<Write>, usize>,
+    /// The workers that are being fenced, each with its last beat unless it is in doubt itself.
+    fencing: Map<WorkerId, Option<u64>>,
     planner: P,
 }
 
@@ -58,7 +62,9 @@ enum Phase {
         again: bool,
     },
     /// Storing a new consumer, or the destination of one that has not run yet.
-    Founding,
+    Creating,
+    /// Making its id known to a transactional destination.
+    Registering,
     Joining,
     Running,
     /// Giving up its partitions, then its row. It then exits so, or with `None` joins again.
@@ -66,15 +72,15 @@ enum Phase {
     Exited,
 }
 
-/// What lasts for one event only: the time, and the commands so far.
+/// What lasts for one event only: the time, and the outputs so far.
 struct Turn {
     now: Moment,
-    commands: Vec<Command>,
+    outputs: Vec<Output>,
 }
 
 impl Turn {
     fn push(&mut self, command: Command) {
-        self.commands.push(command);
+        self.outputs.push(Output::Command(command));
     }
 
     fn report(&mut self, notice: Notice) {
@@ -102,16 +108,26 @@ impl<P: Planner> Worker<P> {
             readers: Map::default(),
             writes: Map::default(),
             moves: Map::default(),
+            fencing: Map::default(),
             planner,
         }
     }
 
     /// Takes one event, and says what to do about it.
     pub fn handle(&mut self, now: Moment, event: Event) -> Vec<Command> {
+        if self.config.exactly_once {
+            return vec![Command::Exit(Err(Failure::NeedsStep))];
+        }
+        let command = |it| if let Output::Command(command) = it { Some(command) } else { None };
+        self.step(now, event).into_iter().filter_map(command).collect()
+    }
+
+    /// Like [`handle`](Self::handle), for a driver that also knows of receipts.
+    pub fn step(&mut self, now: Moment, event: Event) -> Vec<Output> {
         if self.phase == Phase::Exited {
             return Vec::new();
         }
-        let turn = &mut Turn { now, commands: Vec::new() };
+        let turn = &mut Turn { now, outputs: Vec::new() };
         // After a pause, nothing may be delivered or written on what the worker knew before it.
         let lapsed = self.timers.due(Timer::Lease).is_some_and(|due| due <= now);
         if lapsed {
@@ -121,7 +137,7 @@ impl<P: Planner> Worker<P> {
             Event::Timer(_) | Event::Written(..) | Event::Scanned(_) | Event::Watched(_)
                 if lapsed => {}
             Event::Timer(timer) => self.on_timer(timer, turn),
-            Event::Listed(ranges) => self.found_consumer(ranges, turn),
+            Event::Listed(ranges) => self.on_listed(ranges, turn),
             Event::Written(key, row) => self.on_written(&key, row, turn),
             Event::Scanned(scan) => self.on_scanned(&scan, turn),
             Event::Watched(workers) => self.on_watched(&workers, turn),
@@ -129,11 +145,19 @@ impl<P: Planner> Worker<P> {
             Event::Heartbeat(partition, progress) => self.on_heartbeat(&partition, progress),
             Event::Closed(partition, close) => self.on_closed(&partition, close, turn),
             Event::Acknowledged(partition) => self.on_acknowledged(&partition, turn),
-            Event::SinkFailed => self.on_sink_failed(turn),
+            Event::SinkFailed => {
+                self.stop(Ok(Ending::Stopped), turn);
+                self.on_undelivered(turn);
+            }
             Event::Stop => self.stop(Ok(Ending::Stopped), turn),
+            Event::Withheld | Event::InDoubt => self.on_undelivered(turn),
+            Event::Registered(succeeded) => self.on_registered(succeeded, turn),
+            Event::Fenced(worker, receipts) => self.on_fenced(worker, receipts, turn),
+            Event::StoreReplaced if lapsed => {}
+            Event::StoreReplaced => self.on_store_replaced(turn),
         }
         self.leave_when_idle(turn);
-        std::mem::take(&mut turn.commands)
+        std::mem::take(&mut turn.outputs)
     }
 
     /// The timers that are running, and when each is due.
@@ -155,6 +179,11 @@ impl<P: Planner> Worker<P> {
     /// Whether it is giving up its partitions in order to exit with a [`Failure`].
     pub fn is_failing(&self) -> bool {
         matches!(self.phase, Phase::Leaving(Some(Err(_))))
+    }
+
+    /// Whether it is running, and has scanned the table since it joined.
+    pub fn has_joined(&self) -> bool {
+        self.is_running() && self.lease.announced
     }
 
     /// Its planner.

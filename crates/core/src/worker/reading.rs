@@ -5,17 +5,17 @@
 
 use std::sync::Arc;
 
-use super::{Command, Ending, Failure, Notice, Partition, Progress, Timer, Turn, Worker};
+use super::{Command, Failure, Holding, Notice, Output, Progress, Receipt, Timer, Turn, Worker};
 use crate::handover::cut_to_parent;
 use crate::rows::{Holder, RowKey, StreamRow, StreamWrite, Write};
-use crate::{Child, Close, Cursor, Generation, KeyRange, Planner, Position, Token};
+use crate::{Child, Close, Cursor, Generation, KeyRange, Partition, Planner, Position, Token};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Reader {
     generation: Generation,
     acknowledged: Position,
     /// Where each delivery that the sink has not acknowledged ends, oldest first.
-    in_sink: Vec<Progress>,
+    in_sink: Vec<Position>,
     unsaved: Unsaved,
     stage: Stage,
 }
@@ -40,24 +40,41 @@ enum Stage {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Parting {
     /// The row stays, for this holder.
-    Stay(Holder),
+    KeepRow(Holder),
     /// The position moves to these children.
-    Move(Vec<Child>),
+    MoveTo(Vec<Child>),
 }
 
-const RELEASE: Parting = Parting::Stay(Holder::Released);
+const RELEASE: Parting = Parting::KeepRow(Holder::Released);
 
 impl Reader {
-    fn advance(&mut self, range: &KeyRange, to: Progress, by: Unsaved) {
-        self.acknowledged = Position {
-            cursor: Cursor::Tokens(vec![Token { range: range.clone(), text: to.token }]),
-            watermark: self.acknowledged.watermark.max(to.watermark),
-        };
-        self.unsaved = self.unsaved.max(by);
+    fn position_at(&self, range: &KeyRange, progress: Progress) -> Position {
+        let before = self.in_sink.last().map_or(self.acknowledged.watermark, |it| it.watermark);
+        Position {
+            cursor: Cursor::Tokens(vec![Token { range: range.clone(), text: progress.token }]),
+            watermark: before.max(progress.watermark),
+        }
+    }
+
+    fn advance(&mut self, to: Position, by: Unsaved) {
+        (self.acknowledged, self.unsaved) = (to, self.unsaved.max(by));
     }
 }
 
 impl<P: Planner> Worker<P> {
+    /// How things stand with `range`, if it holds exactly that.
+    pub fn holding(&self, range: &KeyRange) -> Option<Holding> {
+        self.readers.get(range).map(|reader| Holding {
+            watermark: reader.acknowledged.watermark,
+            is_in_sink: !reader.in_sink.is_empty(),
+            is_writing: self.is_writing(range),
+        })
+    }
+
+    pub(super) fn is_writing(&self, range: &KeyRange) -> bool {
+        self.writes.contains_key(&RowKey::Stream(range.clone()))
+    }
+
     /// Brings the readers in line with a row that a write has just returned.
     ///
     /// A scan never starts or stops a reader: it may be older than this worker's own writes. The
@@ -99,7 +116,7 @@ impl<P: Planner> Worker<P> {
         }
         if !matches!(reader.stage, Stage::Parting(_)) {
             turn.report(Notice::Deposed(range.clone()));
-        } else if reader.stage == Stage::Parting(RELEASE) && self.is_running() {
+        } else if matches!(reader.stage, Stage::Parting(Parting::KeepRow(_))) && self.is_running() {
             self.announce_release(turn);
         }
         // A worker with nothing left to read may be the last to reach the end time.
@@ -109,18 +126,23 @@ impl<P: Planner> Worker<P> {
     }
 
     pub(super) fn on_read(&mut self, partition: Partition, progress: Progress, turn: &mut Turn) {
-        if let Some(reader) = self.streaming(&partition) {
-            reader.in_sink.push(progress);
-            turn.push(Command::Deliver(partition));
-        }
+        let needs_receipt = self.config.exactly_once;
+        let Some(reader) = self.streaming(&partition) else { return };
+        let position = reader.position_at(&partition.range, progress);
+        let receipt = needs_receipt
+            .then(|| Receipt { partition: partition.clone(), position: position.clone() });
+        reader.in_sink.push(position);
+        turn.push(Command::Deliver(partition));
+        turn.outputs.extend(receipt.map(Output::Receipt));
     }
 
     pub(super) fn on_heartbeat(&mut self, partition: &Partition, progress: Progress) {
         let Some(reader) = self.streaming(partition) else { return };
+        let position = reader.position_at(&partition.range, progress);
         match reader.in_sink.last_mut() {
             // Its token is past changes that the sink still holds, so it counts when they do.
-            Some(last) => *last = progress,
-            None => reader.advance(&partition.range, progress, Unsaved::Heartbeats),
+            Some(last) => *last = position,
+            None => reader.advance(position, Unsaved::Heartbeats),
         }
     }
 
@@ -128,8 +150,8 @@ impl<P: Planner> Worker<P> {
         let Some(reader) = self.reader(partition).filter(|it| !it.in_sink.is_empty()) else {
             return;
         };
-        let progress = reader.in_sink.remove(0);
-        reader.advance(&partition.range, progress, Unsaved::Changes);
+        let position = reader.in_sink.remove(0);
+        reader.advance(position, Unsaved::Changes);
         self.part_when_drained(&partition.range, turn);
     }
 
@@ -138,10 +160,10 @@ impl<P: Planner> Worker<P> {
         let Some(reader) = self.streaming(partition) else { return };
         let parting = match close {
             Close::Finished => end_time
-                .map(|end| Parting::Stay(Holder::Finished(end)))
+                .map(|end| Parting::KeepRow(Holder::Finished(end)))
                 .ok_or_else(|| Failure::EarlyFinish(range.clone())),
             Close::Moved(children) => cut_to_parent(range, children)
-                .map(Parting::Move)
+                .map(Parting::MoveTo)
                 .ok_or_else(|| Failure::BadClose(range.clone())),
         };
         match parting {
@@ -153,9 +175,29 @@ impl<P: Planner> Worker<P> {
         }
     }
 
-    pub(super) fn on_sink_failed(&mut self, turn: &mut Turn) {
-        self.stop(Ok(Ending::Stopped), turn);
+    pub(super) fn is_delivering(&self) -> bool {
+        self.readers.values().any(|reader| !reader.in_sink.is_empty())
+    }
+
+    /// The sink will acknowledge nothing of what it holds. It may have taken some all the same.
+    pub(super) fn on_undelivered(&mut self, turn: &mut Turn) {
+        match self.config.exactly_once {
+            true => self.on_doubt(turn),
+            false => self.release_unacknowledged(turn),
+        }
+    }
+
+    /// Counts as acknowledged what the destination turns out to have committed.
+    pub(super) fn honour(&mut self, receipt: Receipt) {
+        if let Some(reader) = self.reader(&receipt.partition) {
+            reader.acknowledged = reader.acknowledged.or_receipt(&receipt.position).clone();
+        }
+    }
+
+    /// Gives up the partitions whose deliveries the sink will never acknowledge.
+    pub(super) fn release_unacknowledged(&mut self, turn: &mut Turn) {
         for partition in self.partitions(|reader| !reader.in_sink.is_empty()) {
+            self.release(&partition, turn);
             if let Some(reader) = self.reader(&partition) {
                 // A close lies beyond the changes that were lost, so it must not be followed.
                 reader.in_sink.clear();
@@ -175,7 +217,7 @@ impl<P: Planner> Worker<P> {
         let owner = self.id;
         for partition in self.partitions(|reader| reader.unsaved >= worth_saving) {
             // A slow store gets fewer checkpoints, not a longer queue.
-            if self.writes.contains_key(&RowKey::Stream(partition.range.clone())) {
+            if self.is_writing(&partition.range) {
                 continue;
             }
             let Some(reader) = self.reader(&partition) else { continue };
@@ -227,10 +269,10 @@ impl<P: Planner> Worker<P> {
         let Stage::Parting(parting) = reader.stage.clone() else { return };
         let (generation, owner, position) = (reader.generation, self.id, &reader.acknowledged);
         let write = match parting {
-            Parting::Stay(holder) => {
+            Parting::KeepRow(holder) => {
                 StreamWrite::Store { generation, owner, position: position.clone(), holder }
             }
-            Parting::Move(children) => {
+            Parting::MoveTo(children) => {
                 StreamWrite::Leave { generation, owner, children, watermark: position.watermark }
             }
         };

@@ -31,15 +31,15 @@ impl<P: Planner> Worker<P> {
         if let Some(end) = self.config.end_time.filter(|end| *end < start) {
             return Err(Failure::EndsBeforeStart { start, end });
         }
-        self.phase = Phase::Founding;
+        self.phase = Phase::Creating;
         turn.push(Command::ListPartitions);
         Ok(())
     }
 
     /// Stores the start time and every initial range in one write, before anything is read. A
     /// crash can then leave no half of the key space to start later than the other.
-    pub(super) fn found_consumer(&mut self, ranges: Vec<KeyRange>, turn: &mut Turn) {
-        if self.phase != Phase::Founding {
+    pub(super) fn on_listed(&mut self, ranges: Vec<KeyRange>, turn: &mut Turn) {
+        if self.phase != Phase::Creating {
             return;
         }
         if !KeyRange::ALL.is_tiled_by(&ranges) {
@@ -65,9 +65,9 @@ impl<P: Planner> Worker<P> {
         }
         self.consumer = Some(row.first_generation);
         match self.check_consumer(Some(row)) {
-            Ok(_) => self.join(turn),
+            Ok(_) => self.enlist(turn),
             Err(Failure::OtherDestination { stored, asked }) if *stored == *Identity::UNCLAIMED => {
-                self.phase = Phase::Founding;
+                self.phase = Phase::Creating;
                 self.write(Write::Consumer(ConsumerWrite::Adopt { destination: asked }), turn);
             }
             Err(failure) => return Err(failure),

@@ -15,7 +15,8 @@ pub(super) struct Queued {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Purpose {
-    Itself,
+    /// Nothing follows but what the row says.
+    Plain,
     /// Step 2 of the move that this write buries.
     Arrival(Arc<Write>),
     /// Taking a partition from this worker.
@@ -24,7 +25,7 @@ pub(super) enum Purpose {
 
 impl<P: Planner> Worker<P> {
     pub(super) fn write(&mut self, write: Write, turn: &mut Turn) {
-        self.write_for(write, Purpose::Itself, turn);
+        self.write_for(write, Purpose::Plain, turn);
     }
 
     /// Queues a write, unless the very same is queued: scans ask again until they see it done.
@@ -72,7 +73,7 @@ impl<P: Planner> Worker<P> {
             None => drop(self.writes.remove(key)),
         }
         match purpose {
-            Purpose::Itself => {}
+            Purpose::Plain => {}
             Purpose::Arrival(burial) => {
                 if let Some(&unanswered) = self.moves.get(&burial) {
                     self.bury_after(unanswered - 1, burial, turn);
@@ -101,6 +102,11 @@ impl<P: Planner> Worker<P> {
     ) -> Result<(), Failure> {
         match (write, row) {
             (Write::Stream(range, write), Some(Row::Stream(row))) => {
+                if matches!(write, StreamWrite::Reclaim { .. })
+                    && row.position_held_by(self.id).is_some()
+                {
+                    turn.report(Notice::Reclaimed(range.clone()));
+                }
                 self.follow_row(&range, Some(&row), turn);
                 if matches!(write, StreamWrite::Leave { .. })
                     && let Some(next) = Move::out_of_stream(&range, &row)
@@ -133,7 +139,8 @@ impl<P: Planner> Worker<P> {
                 turn.report(Notice::Watermark(row.watermark));
             }
 
-            (Write::Worker(_, WorkerWrite::Expire(_)), None) => {
+            (Write::Worker(other, WorkerWrite::Expire(_)), None) => {
+                self.forget(other, turn);
                 self.scan_within(std::time::Duration::ZERO, turn);
             }
             (Write::Worker(_, WorkerWrite::Leave), _) => self.on_left(turn),

@@ -1,6 +1,12 @@
 //! The protocol as stories: these events, then these commands and rows.
 
+mod details;
+mod exactly_once;
 mod rig;
+mod stalls;
+mod timing;
+
+use std::time::Duration;
 
 use braidstream_core::rows::*;
 use braidstream_core::*;
@@ -8,6 +14,7 @@ use rig::State::{CutOff, Paused, Running};
 use rig::{Rig, config, minute, range};
 
 const NOTHING: [&str; 0] = [];
+const HOUR: Duration = Duration::from_secs(3_600);
 
 #[test]
 fn a_split_waits_for_the_sink() {
@@ -323,12 +330,15 @@ fn a_lost_position_stops_the_worker_or_rewinds_an_hour_behind_the_watermark() {
 
 #[test]
 fn tombstones_expire_and_a_write_that_is_later_still_is_buried() {
-    let (mut rig, w) = Rig::running(&["-"], config());
+    let mut rig = Rig::new(&["-"]);
+    assert_eq!(rig.patience.tombstone.replace(Duration::from_secs(60)), Some(HOUR));
+    let w = rig.add(config());
+    rig.wait(0.1);
     rig.close(w, "-", &["-m", "m-"], "t");
     let parent = RowKey::Stream(range("-"));
-    rig.wait(3_600.0);
+    rig.wait(115.0);
     assert!(rig.rows.contains_key(&parent));
-    rig.wait(3_620.0);
+    rig.wait(15.0);
     assert_eq!(rig.rows.len(), 4, "the consumer, its worker and two partitions");
 
     let (generation, position) = (Generation(1), Position::at(minute(100)));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use braidstream_core::rows::*;
 use braidstream_core::*;
-use braidstream_reconcile::Reconciler;
+use braidstream_reconcile::{Patience, Reconciler};
 
 /// `a-c` is `[a,c)`, and either end may be left out.
 pub(crate) fn range(text: &str) -> KeyRange {
@@ -17,19 +17,30 @@ pub(crate) fn minute(minutes: i64) -> Timestamp {
     Timestamp::from_micros(minutes * 60_000_000)
 }
 
+pub(crate) fn until(minutes: i64) -> Config {
+    let mut config = config();
+    config.end_time = Some(minute(minutes));
+    config
+}
+
 pub(crate) fn config() -> Config {
     Config::new(Identity { source: "orders".into(), destination: "stdout".into() }, minute(100))
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Rig {
     pub(crate) rows: BTreeMap<RowKey, Row>,
+    /// That of the workers that are added from now on.
+    pub(crate) patience: Patience,
     /// What the server lists for a new consumer.
     partitions: Vec<KeyRange>,
     now: Moment,
     nodes: Vec<Node>,
+    /// The latest receipt of each worker and range that has reached the destination.
+    pub(crate) receipts: BTreeMap<(WorkerId, KeyRange), Receipt>,
 }
 
+#[derive(Clone)]
 struct Node {
     worker: Worker<Reconciler>,
     state: State,
@@ -38,6 +49,11 @@ struct Node {
     requests: VecDeque<Command>,
     streams: BTreeMap<KeyRange, Partition>,
     did: Vec<String>,
+    uncommitted: Vec<Receipt>,
+    notices: Vec<Notice>,
+    /// How many scans and writes to partitions' rows it has asked for.
+    scans: usize,
+    writes: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,15 +75,27 @@ impl Rig {
         let node = rig.add(config);
         rig.wait(0.1);
         assert_eq!(rig.did(node).len(), partitions.len());
+        rig.notices(node);
         (rig, node)
     }
 
     pub(crate) fn add(&mut self, config: Config) -> usize {
         let id = WorkerId(100 * self.nodes.len() as u64);
-        let (requests, streams, did) = Default::default();
-        let worker = Worker::new(config, id, Reconciler::default());
+        let (requests, streams, did, uncommitted, notices, scans, writes) = Default::default();
+        let worker = Worker::new(config, id, Reconciler::new(self.patience));
         let (state, writes_left) = (State::Running, usize::MAX);
-        self.nodes.push(Node { worker, state, writes_left, requests, streams, did });
+        self.nodes.push(Node {
+            worker,
+            state,
+            writes_left,
+            requests,
+            streams,
+            did,
+            uncommitted,
+            notices,
+            scans,
+            writes,
+        });
         self.nodes.len() - 1
     }
 
@@ -83,6 +111,39 @@ impl Rig {
     /// Everything that the worker has done outside the table, since this was last asked.
     pub(crate) fn did(&mut self, node: usize) -> Vec<String> {
         std::mem::take(&mut self.nodes[node].did)
+    }
+
+    /// What the worker has reported since this was last asked, but for the watermark.
+    pub(crate) fn notices(&mut self, node: usize) -> Vec<String> {
+        let notices = self.nodes[node].notices.drain(..);
+        notices
+            .filter(|it| !matches!(it, Notice::Watermark(_)))
+            .map(|it| format!("{it:?}"))
+            .collect()
+    }
+
+    /// Its scans and its writes to partitions' rows, since this was last asked.
+    pub(crate) fn load(&mut self, node: usize) -> (usize, usize) {
+        let Node { scans, writes, .. } = &mut self.nodes[node];
+        (std::mem::take(scans), std::mem::take(writes))
+    }
+
+    pub(crate) fn worker(&mut self, node: usize) -> &mut Worker<Reconciler> {
+        &mut self.nodes[node].worker
+    }
+
+    /// What the worker has delivered reaches the destination. The worker does not hear so.
+    pub(crate) fn commit(&mut self, node: usize) {
+        let Node { worker, uncommitted, .. } = &mut self.nodes[node];
+        let key = |receipt: &Receipt| (worker.id(), receipt.partition.range.clone());
+        self.receipts.extend(uncommitted.drain(..).map(|receipt| (key(&receipt), receipt)));
+    }
+
+    /// The destination answers a worker's request to fence `id`.
+    pub(crate) fn fenced(&mut self, node: usize, id: u64) {
+        let receipts = self.receipts.iter().filter(|((worker, _), _)| worker.0 == id);
+        let receipts = receipts.map(|(_, receipt)| receipt.clone()).collect();
+        self.tell(node, Event::Fenced(WorkerId(id), receipts));
     }
 
     pub(crate) fn streams(&self, node: usize) -> usize {
@@ -147,7 +208,21 @@ impl Rig {
 
     fn handle(&mut self, node: usize, event: Event) {
         let node = &mut self.nodes[node];
-        for command in node.worker.handle(self.now, event) {
+        for output in node.worker.step(self.now, event) {
+            let command = match output {
+                Output::Command(command) => command,
+                Output::Receipt(receipt) => {
+                    node.uncommitted.push(receipt);
+                    continue;
+                }
+                request => {
+                    node.did
+                        .push(format!("{request:?}").replace("(WorkerId(", " ").replace("))", ""));
+                    continue;
+                }
+            };
+            node.scans += usize::from(command == Command::Scan);
+            node.writes += usize::from(matches!(command, Command::Write(Write::Stream(..))));
             match command {
                 Command::Open(partition, cursor) => {
                     node.did.push(format!("open {} at {}", partition.range, show(&cursor)));
@@ -160,13 +235,13 @@ impl Rig {
                 Command::Exit(Ok(ending)) => node.did.push(format!("exit {ending:?}")),
                 Command::Exit(Err(failure)) => node.did.push(format!("fail {failure:?}")),
                 Command::Abandon => node.requests.clear(),
-                Command::Report(_) => {}
+                Command::Report(notice) => node.notices.push(notice),
                 request => node.requests.push_back(request),
             }
         }
     }
 
-    fn serve(&mut self, node: usize) {
+    pub(crate) fn serve(&mut self, node: usize) {
         while self.nodes[node].state == State::Running
             && let Some(request) = self.nodes[node].requests.pop_front()
         {
