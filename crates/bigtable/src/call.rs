@@ -14,21 +14,28 @@ use percent_encoding::percent_decode;
 use tokio::time::{Sleep, sleep, timeout};
 use tonic::Code;
 use tonic::body::Body;
+use tonic::metadata::MetadataMap;
 
 use crate::channel::{Authorization, routing_headers, status_code};
 use crate::framing::Deframer;
+use crate::large_row::large_row;
 use crate::pool::Seat;
-use crate::retry::Failure;
+use crate::retry::{Failure, asked_delay};
 use crate::{Client, ErrorKind};
 
 /// Silence is counted in ticks that pass while the call is polled. However long the caller stays
 /// away, that costs one tick, and a busy call never touches the timer.
 const TICKS: u32 = 4;
+/// `FeatureFlags { last_scanned_row_responses: true, retry_info: true }`, in web-safe base64. A flag
+/// changes what the server sends, so only those that are honoured may be set.
+const FEATURES: HeaderValue = HeaderValue::from_static("IAE4AQ==");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rpc {
     InitialPartitions,
     ReadChangeStream,
+    ReadRows,
+    SampleRowKeys,
 }
 
 /// What to call.
@@ -52,6 +59,8 @@ pub(crate) struct Call {
     deframer: Deframer,
     tick: Pin<Box<Sleep>>,
     silent_ticks: u32,
+    /// The row that has ended the call by its size. Such a call counts as ended with OK.
+    pub(crate) large_row: Option<Bytes>,
     /// After `body`, so that the call is cancelled before its seat is free.
     seat: Seat,
 }
@@ -66,12 +75,15 @@ impl Call {
                 "/google.bigtable.v2.Bigtable/GenerateInitialChangeStreamPartitions"
             }
             Rpc::ReadChangeStream => "/google.bigtable.v2.Bigtable/ReadChangeStream",
+            Rpc::ReadRows => "/google.bigtable.v2.Bigtable/ReadRows",
+            Rpc::SampleRowKeys => "/google.bigtable.v2.Bigtable/SampleRowKeys",
         });
         let headers = request.headers_mut();
         let route = [("table_name", &*table_name), ("app_profile_id", client.app_profile())];
         *headers = routing_headers(&route);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
         headers.insert(TE, HeaderValue::from_static("trailers"));
+        headers.insert("bigtable-features", FEATURES);
 
         let (seat, mut channel) = client.seat();
         let authorization = channel.authorize(headers).await?;
@@ -86,6 +98,7 @@ impl Call {
             deframer: Deframer::default(),
             tick: Box::pin(sleep(patience / TICKS)),
             silent_ticks: 0,
+            large_row: None,
             seat,
         };
         if status_code(&head.headers).is_some() {
@@ -131,12 +144,19 @@ impl Call {
 
     fn end(&mut self, trailers: &HeaderMap) -> Result<(), Failure> {
         self.body = None;
+        self.large_row = large_row(trailers).filter(|_| self.rpc == Rpc::ReadRows);
         match status_code(trailers) {
+            Some(_) if self.large_row.is_some() => Ok(()),
             Some(Code::Ok) if !self.deframer.is_mid_message() => Ok(()),
             Some(Code::Ok) | None => Err(Failure::Transient("the call was cut short".into())),
             Some(code) => {
                 let message = trailers.get("grpc-message").map_or(&[][..], HeaderValue::as_bytes);
-                Err(self.failure(code, &percent_decode(message).decode_utf8_lossy()))
+                let message = percent_decode(message).decode_utf8_lossy();
+                let failure = self.failure(code, &message);
+                Err(match details(trailers).as_deref().and_then(asked_delay) {
+                    Some(delay) => Failure::Delayed(delay, format!("{code:?}: {message:?}")),
+                    None => failure,
+                })
             }
         }
     }
@@ -158,6 +178,11 @@ impl Call {
         }
         Failure::of_status(code, message, &self.table_name, self.rpc == Rpc::ReadChangeStream)
     }
+}
+
+fn details(trailers: &HeaderMap) -> Option<Bytes> {
+    let metadata = MetadataMap::from_headers(trailers.clone());
+    metadata.get_bin("grpc-status-details-bin")?.to_bytes().ok()
 }
 
 fn silent(seat: &Seat, patience: Duration) -> Failure {

@@ -1,22 +1,23 @@
-//! Endpoints, routing headers, and an authenticated channel for calls other than the stream's.
+//! Routing headers, and an authenticated channel for calls other than the stream's.
 
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
+use braidstream_credentials::{Credentials, Token};
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderValue, Uri};
+use http::{HeaderMap, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tonic::body::Body;
 use tonic::metadata::MetadataMap;
-use tonic::transport::{ClientTlsConfig, Endpoint};
 use tonic::{Code, Status};
-use tower_service::Service;
+use tower::Service;
 
-use crate::credentials::Credentials;
-use crate::retry::{Failure, chain};
-use crate::{Error, ErrorKind};
+use crate::ErrorKind;
+use crate::error::chain;
+use crate::proxy::Proxy;
+use crate::retry::Failure;
+use crate::server::Server;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -28,6 +29,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 pub struct Channel {
     pub(crate) transport: tonic::transport::Channel,
     pub(crate) credentials: Option<Credentials>,
+    pub(crate) proxy: Option<Proxy>,
 }
 
 /// A request with the header by which Google routes it.
@@ -48,44 +50,6 @@ pub(crate) fn routing_headers(parameters: &[(&str, &str)]) -> HeaderMap {
     headers
 }
 
-pub(crate) fn endpoint(url: &str) -> Result<Endpoint, Error> {
-    let invalid = |message: String| Error::new(ErrorKind::InvalidOptions, message);
-    if url.contains('@') {
-        return Err(invalid("the Bigtable endpoint may not hold a user name or password".into()));
-    }
-    let uri = url.parse::<Uri>().ok().filter(|uri| {
-        matches!(uri.scheme_str(), Some("http" | "https"))
-            && uri.host().is_some_and(|host| !host.is_empty())
-            && uri
-                .authority()
-                .is_some_and(|all| uri.port().is_some() || uri.host() == Some(all.as_str()))
-            && uri.path_and_query().is_none_or(|path| path == "/")
-    });
-    let uri = uri.ok_or_else(|| {
-        invalid(format!("{url:?} is no Bigtable endpoint; write https://HOST or http://HOST:PORT"))
-    })?;
-    let endpoint = Endpoint::from(uri)
-        .user_agent(concat!("braidstream/", env!("CARGO_PKG_VERSION")))
-        .expect("the user agent is a valid header")
-        .connect_timeout(Duration::from_secs(10))
-        .tcp_nodelay(true)
-        // Servers hang up on clients that ping much more often.
-        .http2_keep_alive_interval(Duration::from_secs(60))
-        .keep_alive_timeout(Duration::from_secs(10));
-    if is_plaintext(&endpoint) {
-        return Ok(endpoint);
-    }
-    let tls = ClientTlsConfig::new().with_native_roots().timeout(Duration::from_secs(10));
-    endpoint.tls_config(tls).map_err(|error| {
-        let way_out = "install the system's root certificates, or set SSL_CERT_FILE";
-        invalid(format!("cannot set up TLS for {url} ({}); {way_out}", chain(&error)))
-    })
-}
-
-pub(crate) fn is_plaintext(endpoint: &Endpoint) -> bool {
-    endpoint.uri().scheme_str() == Some("http")
-}
-
 /// The status in a response's headers or trailers, if there is one.
 pub(crate) fn status_code(headers: &HeaderMap) -> Option<Code> {
     headers.get("grpc-status").map(|code| Code::from_bytes(code.as_bytes()))
@@ -93,32 +57,59 @@ pub(crate) fn status_code(headers: &HeaderMap) -> Option<Code> {
 
 /// The token that a call was made with.
 #[derive(Debug)]
-pub(crate) struct Authorization(Option<(Credentials, HeaderValue)>);
+pub(crate) struct Authorization(Option<(Credentials, Token)>);
 
 impl Authorization {
     pub(crate) fn refused(&self) {
-        if let Some((credentials, header)) = &self.0 {
-            credentials.refused(header);
+        if let Some((credentials, token)) = &self.0 {
+            credentials.refused(token);
         }
     }
 }
 
 impl Channel {
+    /// A channel to another of Google's services, by the same rules: the process's login unless
+    /// `url` is `http://`, and `HTTPS_PROXY`. For the Pub/Sub and BigQuery sinks.
+    #[doc(hidden)]
+    pub fn to_service(service: &str, url: &str) -> Result<Self, crate::Error> {
+        Server::of(service, url).map(|server| Self::new(&server, server.connect()))
+    }
+
+    pub(crate) fn new(server: &Server, transport: tonic::transport::Channel) -> Self {
+        let credentials = (!server.is_plaintext()).then(Credentials::google);
+        Self { transport, credentials, proxy: server.proxy.clone() }
+    }
+
     pub(crate) async fn authorize(
         &self,
         headers: &mut HeaderMap,
     ) -> Result<Authorization, Failure> {
         let Some(credentials) = &self.credentials else { return Ok(Authorization(None)) };
-        let header = credentials.header().await?;
-        headers.insert(AUTHORIZATION, header.clone());
-        Ok(Authorization(Some((credentials.clone(), header))))
+        let fatal = |cause| Failure::Fatal(ErrorKind::Credentials, cause);
+        let token = credentials.token().await.map_err(|error| match error.is_transient() {
+            true => Failure::Transient(error.to_string()),
+            false => fatal(error.to_string()),
+        })?;
+        let value = |what, text: &str| {
+            HeaderValue::try_from(text).map_err(|_| fatal(format!("the {what} is not plain text")))
+        };
+        let mut bearer = value("access token", &format!("Bearer {}", token.secret()))?;
+        bearer.set_sensitive(true);
+        headers.insert(AUTHORIZATION, bearer);
+        if let Some(project) = token.quota_project() {
+            headers.insert("x-goog-user-project", value("quota project", project)?);
+        }
+        Ok(Authorization(Some((credentials.clone(), token))))
     }
 
     pub(crate) async fn send(
         &mut self,
         request: http::Request<Body>,
     ) -> Result<http::Response<Body>, Failure> {
-        let broken = |error| Failure::Transient(chain(&error));
+        let broken = |error| {
+            let way = self.proxy.as_ref().map(|it| format!("through the proxy {}: ", it.address()));
+            Failure::Transient(way.unwrap_or_default() + &chain(&error))
+        };
         poll_fn(|cx| self.transport.poll_ready(cx)).await.map_err(broken)?;
         self.transport.call(request).await.map_err(broken)
     }

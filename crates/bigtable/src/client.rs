@@ -1,26 +1,14 @@
 //! The client of one instance.
 
-use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
-use braidstream_core::KeyRange;
-use googleapis_tonic_google_bigtable_v2::google::bigtable::v2 as proto;
-use tonic::transport::Endpoint;
-
-use crate::call::{Call, Plan, Rpc};
-use crate::credentials::Credentials;
 use crate::pool::{Pool, Seat};
-use crate::retry::{Failure, Retries, Warnings};
-use crate::{ChangeStream, Channel, Error, ErrorKind, Options, Request};
-use crate::{channel, framing, partition};
+use crate::retry::History;
+use crate::server::{self, Server};
+use crate::{Channel, Error, ErrorKind, Options};
 
 const DATA_ENDPOINT: &str = "https://bigtable.googleapis.com";
-const ADMIN_ENDPOINT: &str = "https://bigtableadmin.googleapis.com";
-const SILENT_HEARTBEATS: u32 = 20;
-/// Listing partitions has no heartbeats, and may be slow on a large table.
-const LISTING_PATIENCE: Duration = Duration::from_secs(60);
-const MAX_PARTITIONS: usize = 10_000_000;
 
 /// A client of one Bigtable instance. Clones share connections and credentials.
 ///
@@ -31,10 +19,9 @@ pub struct Client(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     options: Options,
-    endpoint: Endpoint,
-    credentials: Option<Credentials>,
+    server: Server,
     pool: Pool,
-    warnings: Warnings,
+    history: History,
 }
 
 impl Client {
@@ -42,51 +29,32 @@ impl Client {
     pub fn connect(options: Options) -> Result<Self, Error> {
         check_id("project", &options.project)?;
         check_id("instance", &options.instance)?;
-        let endpoint = channel::endpoint(options.endpoint.as_deref().unwrap_or(DATA_ENDPOINT))?;
-        let credentials = (!channel::is_plaintext(&endpoint)).then(Credentials::default);
-        let pool = Pool::new(endpoint.clone(), options.clone());
-        let warnings = Warnings::default();
-        Ok(Self(Arc::new(Shared { options, endpoint, credentials, pool, warnings })))
-    }
-
-    /// The table's partitions now, in key order. They hold every key exactly once.
-    ///
-    /// It waits out an outage, however long, as [`ChangeStream`] does.
-    pub async fn initial_partitions(&self, table: &str) -> Result<Vec<KeyRange>, Error> {
-        let table_name = self.table_name(table)?;
-        let mut retries = Retries::default();
-        loop {
-            let delay = match self.list_partitions(&table_name).await {
-                Ok(partitions) => return Ok(partitions),
-                Err(failure) => retries.after(failure, &table_name, self.warnings())?,
-            };
-            tokio::time::sleep(delay).await;
-        }
-    }
-
-    /// The stream of one range. The call starts when the stream is first polled.
-    pub fn read(&self, request: Request) -> ChangeStream {
-        ChangeStream::new(self.clone(), request)
+        let server = Server::at(options.endpoint.as_deref().unwrap_or(DATA_ENDPOINT))?;
+        let pool = Pool::new(server.clone(), options.clone());
+        let history = History::default();
+        Ok(Self(Arc::new(Shared { options, server, pool, history })))
     }
 
     /// A new connection for data calls, such as `ReadRows`.
     pub fn data_channel(&self) -> Channel {
-        self.authenticated(self.0.endpoint.connect_lazy())
+        Channel::new(&self.0.server, self.0.server.connect())
     }
 
     /// A new connection for admin calls, such as `CreateTable`.
     ///
-    /// Google serves those on a host of their own. Any other endpoint must serve both kinds.
+    /// Google serves those on a host of their own. Any other endpoint must serve both kinds, unless
+    /// there is an [`Options::admin_endpoint`].
     pub fn admin_channel(&self) -> Result<Channel, Error> {
-        if self.0.endpoint.uri().host() != DATA_ENDPOINT.strip_prefix("https://") {
-            return Ok(self.data_channel());
+        let given = self.0.options.admin_endpoint.clone();
+        match given.or_else(|| server::admin_url(self.0.server.endpoint.uri())) {
+            Some(url) => Server::at(&url).map(|server| Channel::new(&server, server.connect())),
+            None => Ok(self.data_channel()),
         }
-        Ok(self.authenticated(channel::endpoint(ADMIN_ENDPOINT)?.connect_lazy()))
     }
 
     /// Whether the endpoint is `http://`, as an emulator's is.
     pub fn is_plaintext(&self) -> bool {
-        channel::is_plaintext(&self.0.endpoint)
+        self.0.server.is_plaintext()
     }
 
     /// The app profile's id.
@@ -107,48 +75,17 @@ impl Client {
 
     pub(crate) fn seat(&self) -> (Seat, Channel) {
         let seat = self.0.pool.seat();
-        let channel = self.authenticated(seat.channel());
+        let channel = Channel::new(&self.0.server, seat.channel());
         (seat, channel)
     }
 
-    pub(crate) fn warnings(&self) -> &Warnings {
-        &self.0.warnings
+    /// How long a call may be silent, if it would otherwise be given `usual`.
+    pub(crate) fn patience(&self, usual: Duration) -> Duration {
+        usual.max(self.0.options.min_silence)
     }
 
-    pub(crate) fn patience(&self, heartbeat: Duration) -> Duration {
-        heartbeat.saturating_mul(SILENT_HEARTBEATS).max(self.0.options.min_silence)
-    }
-
-    fn authenticated(&self, transport: tonic::transport::Channel) -> Channel {
-        Channel { transport, credentials: self.0.credentials.clone() }
-    }
-
-    async fn list_partitions(&self, table_name: &str) -> Result<Vec<KeyRange>, Failure> {
-        let request = proto::GenerateInitialChangeStreamPartitionsRequest {
-            table_name: table_name.into(),
-            app_profile_id: self.app_profile().into(),
-        };
-        let plan = Plan {
-            rpc: Rpc::InitialPartitions,
-            table_name: table_name.into(),
-            framed_request: framing::frame(&request),
-            patience: LISTING_PATIENCE.max(self.0.options.min_silence),
-        };
-        let mut call = Call::open(self, plan).await?;
-        let mut partitions = Vec::new();
-        while let Some(message) = poll_fn(|cx| call.poll_message(cx)).await? {
-            if partitions.len() == MAX_PARTITIONS {
-                let cause = format!("there are more than {MAX_PARTITIONS} partitions");
-                return Err(Failure::Fatal(ErrorKind::Protocol, cause));
-            }
-            partitions.push(partition::decode_initial(&message)?);
-        }
-        partitions.sort();
-        if KeyRange::ALL.is_tiled_by(&partitions) {
-            return Ok(partitions);
-        }
-        // Partitions may have moved while they were listed.
-        Err(Failure::Doubtful(ErrorKind::Protocol, "the partitions overlap or leave a gap".into()))
+    pub(crate) fn retry_history(&self) -> &History {
+        &self.0.history
     }
 }
 

@@ -2,8 +2,6 @@
 
 use tonic::Code;
 
-use crate::ReassemblyError;
-
 /// A failure that trying again cannot mend. Its message names the cause and the way out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -34,6 +32,8 @@ pub enum ErrorKind {
     Protocol,
     /// The server refused the call for another reason.
     Other,
+    /// A row is too large for the server to send.
+    RowTooLarge,
 }
 
 impl Error {
@@ -106,7 +106,7 @@ impl ErrorKind {
             Self::InvalidOptions => ("the request is invalid", "correct it"),
             Self::Credentials => (
                 "authentication failed",
-                "set GOOGLE_APPLICATION_CREDENTIALS to a valid service-account key file, or unset \
+                "set GOOGLE_APPLICATION_CREDENTIALS to a valid file of credentials, or unset \
                  it and run `gcloud auth application-default login`",
             ),
             Self::PermissionDenied => {
@@ -122,9 +122,8 @@ impl ErrorKind {
             ),
             Self::PositionRefused => (
                 "the server refused the position",
-                "changes past retention are gone, and a stored consumer ignores --start-time; run \
-                 `braidstream reset`, then start at a time that is within retention, after the \
-                 stream was enabled, and not in the future",
+                "a position must be within retention, after the stream was enabled, and not in the \
+                 server's future",
             ),
             Self::UnexpectedClose => (
                 "the server gave up on a partition",
@@ -134,12 +133,45 @@ impl ErrorKind {
                 "the server broke the protocol",
                 "check that the endpoint is Bigtable, or try a newer version of braidstream",
             ),
-            Self::Other => (
+            Self::Other | Self::RowTooLarge => (
                 "the server refused the call",
                 "check the endpoint, and that the app profile routes to a single cluster",
             ),
         }
     }
+}
+
+/// Why a call's messages make no record.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReassemblyError {
+    /// The messages break the protocol.
+    #[error("{0}")]
+    Violation(&'static str),
+    /// A change is beyond the limits of [`Reassembler`](crate::Reassembler).
+    #[error("a value is larger than 256 MiB, or a change larger than 1 GiB")]
+    TooLarge,
+    /// The server closed the stream, neither at its end time nor for new partitions.
+    #[error("the stream was closed with {:?}: {message:?}", tonic::Code::from(*.code))]
+    #[non_exhaustive]
+    UnexpectedClose {
+        /// The gRPC status code.
+        code: i32,
+        /// The server's words.
+        message: String,
+    },
+}
+
+/// An error and its sources, each once.
+pub(crate) fn chain(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for source in std::iter::successors(error.source(), |error| error.source()) {
+        let source = source.to_string();
+        if !text.contains(&source) {
+            text = format!("{text}: {source}");
+        }
+    }
+    text
 }
 
 #[cfg(test)]

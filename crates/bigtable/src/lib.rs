@@ -50,21 +50,31 @@
 //! | 10,000 | 16 KiB | 8 MiB/s | 204 MiB | 363 MiB |
 //!
 //! HTTP/2 adds about 250 bytes for each waiting frame, which counts if a server sends small
-//! messages one to a frame.
+//! messages one to a frame. Each connection also reads up to a quarter of a window ahead.
 
 mod call;
+// For the driver of `braidstream`, and its simulation.
+#[doc(hidden)]
+pub mod calls;
 mod channel;
 mod client;
-mod credentials;
 mod error;
 mod framing;
+mod large_row;
 mod mutation;
 mod options;
 mod partition;
 mod pool;
 mod protobuf;
+mod proxy;
 mod reassembly;
+mod request;
 mod retry;
+// For the backfill and the look-ups of `braidstream`, and their simulation.
+#[doc(hidden)]
+pub mod rows;
+mod server;
+mod socket;
 mod stream;
 
 pub use braidstream_core::{
@@ -73,7 +83,8 @@ pub use braidstream_core::{
 };
 pub use channel::{Channel, routed};
 pub use client::Client;
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, ReassemblyError};
 pub use options::Options;
-pub use reassembly::{Reassembler, ReassemblyError, Record};
-pub use stream::{ChangeStream, Request};
+pub use reassembly::{Reassembler, Record};
+pub use request::Request;
+pub use stream::ChangeStream;

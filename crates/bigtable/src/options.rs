@@ -10,6 +10,7 @@ pub struct Options {
     pub(crate) instance: String,
     pub(crate) app_profile: String,
     pub(crate) endpoint: Option<String>,
+    pub(crate) admin_endpoint: Option<String>,
     pub(crate) streams_per_connection: usize,
     pub(crate) widest_window: u32,
     pub(crate) narrowest_window: u32,
@@ -24,6 +25,7 @@ impl Options {
             instance: instance.into(),
             app_profile: "default".into(),
             endpoint: None,
+            admin_endpoint: None,
             streams_per_connection: 100,
             widest_window: 1 << 20,
             narrowest_window: 16 << 10,
@@ -40,10 +42,18 @@ impl Options {
     ///
     /// With `http://`, no credentials are looked for or sent. With `https://`, as with Google's
     /// endpoint, the client trusts the system's roots (or `SSL_CERT_FILE`), and sends Application
-    /// Default Credentials: the service-account key in `GOOGLE_APPLICATION_CREDENTIALS`, or else
-    /// gcloud's login, or else the machine's account.
+    /// Default Credentials: the file in `GOOGLE_APPLICATION_CREDENTIALS`, or else gcloud's login, or
+    /// else the machine's account.
+    ///
+    /// Connections tunnel through `HTTPS_PROXY`, unless `NO_PROXY` names the server or it is an
+    /// `http://` one on this machine.
     pub fn endpoint(self, url: impl Into<String>) -> Self {
         Self { endpoint: Some(url.into()), ..self }
+    }
+
+    /// Where admin calls go, if not to the [`endpoint`](Self::endpoint) or its twin at Google.
+    pub fn admin_endpoint(self, url: impl Into<String>) -> Self {
+        Self { admin_endpoint: Some(url.into()), ..self }
     }
 
     /// How many streams share one connection: 100 unless set, which is what Google allows.

@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 
 use crate::Options;
+use crate::server::Server;
 
 /// How many streams get the widest window.
 const WIDE_STREAMS: usize = 16;
@@ -15,7 +16,7 @@ const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 
 #[derive(Debug)]
 pub(crate) struct Pool {
-    endpoint: Endpoint,
+    server: Server,
     options: Options,
     connections: Mutex<Vec<Arc<Connection>>>,
 }
@@ -23,7 +24,7 @@ pub(crate) struct Pool {
 /// Every reference but the pool's own is a seat that is taken.
 #[derive(Debug)]
 struct Connection {
-    endpoint: Endpoint,
+    server: Server,
     seats: usize,
     channel: Mutex<Arc<Channel>>,
 }
@@ -36,8 +37,8 @@ pub(crate) struct Seat {
 }
 
 impl Pool {
-    pub(crate) fn new(endpoint: Endpoint, options: Options) -> Self {
-        Self { endpoint, options, connections: Mutex::default() }
+    pub(crate) fn new(server: Server, options: Options) -> Self {
+        Self { server, options, connections: Mutex::default() }
     }
 
     /// The free seat with the widest window.
@@ -47,11 +48,13 @@ impl Pool {
         let connection = free.unwrap_or_else(|| {
             let taken = connections.iter().map(|each| each.seats).sum();
             let (seats, window) = plan(&self.options, taken);
-            let endpoint = self.endpoint.clone().initial_stream_window_size(window);
+            let endpoint = self.server.endpoint.clone().initial_stream_window_size(window);
             let endpoint = endpoint.initial_connection_window_size(CONNECTION_WINDOW);
             let endpoint = endpoint.max_frame_size(largest_frame(window));
-            let channel = Mutex::new(Arc::new(endpoint.connect_lazy()));
-            let connection = Arc::new(Connection { endpoint, seats, channel });
+            let read_ahead = window as usize / 4;
+            let server = Server { endpoint, read_ahead, proxy: self.server.proxy.clone() };
+            let channel = Mutex::new(Arc::new(server.connect()));
+            let connection = Arc::new(Connection { server, seats, channel });
             connections.push(connection.clone());
             connection
         });
@@ -69,7 +72,7 @@ impl Seat {
     pub(crate) fn distrust(&self) {
         let mut current = lock(&self.connection.channel);
         if Arc::ptr_eq(&current, &self.channel) {
-            *current = Arc::new(self.connection.endpoint.connect_lazy());
+            *current = Arc::new(self.connection.server.connect());
         }
     }
 }

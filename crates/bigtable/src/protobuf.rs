@@ -25,8 +25,8 @@ pub(crate) enum Field<'a> {
 }
 
 impl<'a> Fields<'a> {
-    /// The next field, with its number.
-    #[inline]
+    /// The next field, with its number. As a call, it would hand that back through memory.
+    #[inline(always)]
     pub(crate) fn next(&mut self) -> Decoded<Option<(u64, Field<'a>)>> {
         if self.0.is_empty() {
             return Ok(None);
@@ -42,8 +42,13 @@ impl<'a> Fields<'a> {
         Ok(Some((key >> 3, field)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn varint(&mut self) -> Decoded<u64> {
+        // Nearly every tag and length.
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok((*byte).into());
+        }
         let mut value = 0;
         for (index, byte) in self.0.iter().take(10).enumerate() {
             value |= u64::from(byte & 0x7f) << (7 * index);

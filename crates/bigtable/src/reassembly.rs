@@ -2,7 +2,7 @@
 
 use braidstream_core::{Bytes, Change, ChangeKind, Close, Mutation, Timestamp};
 
-use crate::ReassemblyError::{TooLarge, Violation};
+use crate::ReassemblyError::{self, TooLarge, Violation};
 use crate::protobuf::{Decoded, Fields};
 use crate::{mutation, partition};
 
@@ -30,27 +30,6 @@ pub enum Record {
     },
     /// The end of the stream.
     Close(Close),
-}
-
-/// Why a call's messages make no record.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum ReassemblyError {
-    /// The messages break the protocol.
-    #[error("{0}")]
-    Violation(&'static str),
-    /// A change is beyond the limits of [`Reassembler`].
-    #[error("a value is larger than 256 MiB, or a change larger than 1 GiB")]
-    TooLarge,
-    /// The server closed the stream, neither at its end time nor for new partitions.
-    #[error("the stream was closed with {:?}: {message:?}", tonic::Code::from(*.code))]
-    #[non_exhaustive]
-    UnexpectedClose {
-        /// The gRPC status code.
-        code: i32,
-        /// The server's words.
-        message: String,
-    },
 }
 
 /// Turns the messages of one call into [`Record`]s. It does no I/O.

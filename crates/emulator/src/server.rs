@@ -2,11 +2,16 @@
 
 mod churn;
 mod fault;
+mod injected;
 mod log;
 mod proxy;
+mod reads;
+mod replies;
 mod routes;
+mod rows;
 mod session;
 mod table;
+mod tables;
 mod wire;
 
 use std::convert::Infallible;
@@ -22,7 +27,8 @@ use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 
 pub use self::churn::{Churn, Churning};
-pub use self::fault::{Fault, Injected, Refusal};
+pub use self::fault::{Fault, Refusal};
+pub use self::injected::Injected;
 use self::proxy::Upstream;
 use self::routes::Routes;
 pub use self::table::Table;
@@ -159,7 +165,7 @@ impl Emulator {
     /// A bare id such as `orders` is served in every project and instance. The upstream's tables
     /// have whole names, such as `projects/p/instances/i/tables/orders`.
     pub fn table(&self, name: &str) -> Table {
-        self.routes.table(name)
+        self.routes.tables.table(name)
     }
 
     /// How many connections are open.

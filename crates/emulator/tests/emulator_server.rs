@@ -276,7 +276,7 @@ async fn refusals_reach_the_client_as_their_kinds() {
         assert_eq!(rig.client.initial_partitions("orders").await.unwrap_err().kind(), kind);
         assert_eq!(refusal(rig.read(KeyRange::ALL)).await, kind);
     }
-    let close = rig.table.inject(Fault::CloseWith(KeyRange::ALL, Refusal::Internal));
+    let close = rig.table.inject(Fault::CloseWith(KeyRange::ALL, Refusal::PermissionDenied));
     assert_eq!(refusal(rig.read(KeyRange::ALL)).await, ErrorKind::UnexpectedClose);
     drop(close);
 

@@ -8,7 +8,7 @@ use crate::adapters::bigtable::layout::{
 };
 use crate::adapters::bigtable::remote::{Remote, Rows};
 use crate::adapters::bigtable::{Cell, Cells};
-use crate::{Error, keys, table};
+use crate::{Error, deadline, keys};
 
 /// The rows of one pipeline, which Beam tells apart by their change stream name.
 #[derive(Debug)]
@@ -81,11 +81,10 @@ impl Pipeline {
         let mut reading = Reading { watermark: None, positions: Vec::new(), rows: Vec::new() };
         for kind in [RowKind::Consumer, RowKind::Stream, RowKind::New] {
             let rows = self.remote.read(Rows::of_kind(&prefix, kind));
-            for row in table::within(self.location(), table::SCAN_DEADLINE, rows).await? {
+            for row in deadline::within(self.location(), deadline::SCAN_DEADLINE, rows).await? {
                 if row.has_family(OURS) {
                     return Err(self.remote.refused(format!(
-                        "{:?} is a braidstream consumer, not a Beam pipeline; copy it with \
-                         `braidstream savepoint`",
+                        "{:?} is a braidstream consumer, not a Beam pipeline",
                         self.name
                     )));
                 }

@@ -30,6 +30,14 @@ pub(crate) fn name_prefix(name: &str) -> Vec<u8> {
     format!("{}#", name.replace('#', "##")).into_bytes()
 }
 
+/// The consumer whose own row has this key. A partition's key may end in the same way.
+#[cfg(feature = "bigtable")]
+pub(crate) fn consumer_of(key: &[u8]) -> Option<String> {
+    let prefix = key.strip_suffix(kind_prefix(RowKind::Consumer))?;
+    let name = str::from_utf8(prefix).ok()?.strip_suffix('#')?.replace("##", "#");
+    (name_prefix(&name) == prefix).then_some(name)
+}
+
 /// What the keys of one kind start with, after the name's prefix.
 pub(crate) fn kind_prefix(kind: RowKind) -> &'static [u8] {
     match kind {

@@ -21,14 +21,18 @@
 //! ```
 
 mod adapters;
-// For `braidstream::import` alone.
+// For the import in `braidstream-positions` alone.
 #[cfg(feature = "bigtable")]
 #[doc(hidden)]
 pub mod beam;
 mod beam_names;
 pub mod codec;
+mod deadline;
 mod error;
 mod keys;
+// For the savepoints in `braidstream-positions` alone.
+#[doc(hidden)]
+pub mod shelf;
 mod store;
 mod table;
 

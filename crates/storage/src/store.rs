@@ -2,21 +2,14 @@
 
 use std::sync::Arc;
 
+use crate::adapters::IfAbsent;
 use crate::adapters::memory::Memory;
-use crate::{Adapter, Error, MetadataTable};
-
-/// The longest name of a consumer, in bytes.
-const MAX_NAME_BYTES: usize = 200;
+use crate::deadline::{SCAN_DEADLINE, within};
+use crate::{Adapter, Error};
 
 /// A database that holds consumers. Clones share their connections.
 #[derive(Clone, Debug)]
 pub struct Store(Arc<dyn Adapter>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum IfAbsent {
-    Create,
-    Refuse,
-}
 
 impl Store {
     /// Opens a store, and creates what is missing.
@@ -52,23 +45,25 @@ impl Store {
         &*self.0
     }
 
-    /// The rows of the consumer `name`: 1 to 200 bytes of any text but control characters.
-    pub fn table(&self, name: &str) -> Result<MetadataTable, Error> {
-        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-            return Err(Error::Invalid(format!(
-                "a consumer's name must be 1 to {MAX_NAME_BYTES} bytes long, with no control \
-                 characters; choose another --name"
-            )));
-        }
-        Ok(MetadataTable::new(self.clone(), name))
+    /// The names that have a consumer's row, in order. A reset leaves that row behind.
+    pub async fn names(&self) -> Result<Vec<String>, Error> {
+        let mut names = self.all_names().await?;
+        names.retain(|name| !name.contains(char::is_control));
+        Ok(names)
+    }
+
+    pub(crate) async fn all_names(&self) -> Result<Vec<String>, Error> {
+        let mut names = within(self.location(), SCAN_DEADLINE, self.0.names()).await?;
+        names.sort();
+        Ok(names)
     }
 
     async fn connect(url: &str, if_absent: IfAbsent) -> Result<Self, Error> {
         match url.split_once(':').unwrap_or((url, "")) {
             ("memory", "") if if_absent == IfAbsent::Create => Ok(Self::memory()),
-            ("memory", "") => Err(Error::Invalid(
-                "the store \"memory\" is empty in every new process; check --store".to_owned(),
-            )),
+            ("memory", "") => {
+                Err(Error::Invalid("the store \"memory\" is empty in every new process".to_owned()))
+            }
             #[cfg(feature = "sqlite")]
             ("sqlite", path) => {
                 let path = path.strip_prefix("//").unwrap_or(path).as_ref();
@@ -93,13 +88,4 @@ impl Store {
             )),
         }
     }
-}
-
-/// Gives a step of opening a store on a server its deadline.
-#[cfg(any(feature = "postgres", feature = "bigtable"))]
-pub(crate) async fn opening<T>(
-    store: &str,
-    step: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    crate::table::within(store, std::time::Duration::from_secs(60), step).await
 }

@@ -9,10 +9,11 @@ use braidstream_core::rows::{
     Holder, Row, RowKey, RowKind, Scan, StreamRow, StreamState, WorkerRow, Write,
 };
 
+use crate::deadline::{ROW_DEADLINE, SCAN_DEADLINE, within};
 use crate::{Error, Stamp, Stamped, Store};
 
-const ROW_DEADLINE: Duration = Duration::from_secs(10);
-pub(crate) const SCAN_DEADLINE: Duration = Duration::from_secs(60);
+/// The longest name of a consumer, in bytes.
+const MAX_NAME_BYTES: usize = 200;
 
 /// The rows of one consumer.
 ///
@@ -25,6 +26,19 @@ pub struct MetadataTable {
     /// The held partitions and leases that were last written from here. Their owner knows their
     /// stamps, so a checkpoint or a renewal is one round trip.
     owned: Arc<Mutex<HashMap<RowKey, Stamped>>>,
+}
+
+impl Store {
+    /// The rows of the consumer `name`: 1 to 200 bytes of any text but control characters.
+    pub fn table(&self, name: &str) -> Result<MetadataTable, Error> {
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+            return Err(Error::Invalid(format!(
+                "a consumer's name must be 1 to {MAX_NAME_BYTES} bytes long, with no control \
+                 characters"
+            )));
+        }
+        Ok(MetadataTable::new(self.clone(), name))
+    }
 }
 
 impl MetadataTable {
@@ -44,7 +58,7 @@ impl MetadataTable {
 
     /// Applies a write atomically, and returns the row afterwards, whether or not it changed.
     pub async fn apply(&self, write: &Write) -> Result<Option<Row>, Error> {
-        let key = write.key();
+        let (key, epoch) = (write.key(), self.store.adapter().epoch());
         let mut remembered = self.owned().remove(&key);
         loop {
             let is_fresh = remembered.is_none();
@@ -58,6 +72,8 @@ impl MetadataTable {
                 if is_fresh {
                     return Ok(new);
                 }
+            } else if self.store.adapter().epoch() != epoch {
+                return Err(Error::replaced(self.store.location()));
             } else if self.swap(&key, old.map(|old| old.stamp), new.clone()).await? {
                 return Ok(new);
             }
@@ -89,6 +105,31 @@ impl MetadataTable {
             }
         }
         Ok(())
+    }
+
+    /// Deletes the rows of one kind that cannot be read. Only a reset or a rewind may do this.
+    pub async fn discard_damaged(&self, kind: RowKind) -> Result<(), Error> {
+        self.within(SCAN_DEADLINE, self.store.adapter().discard_damaged(&self.name, kind)).await
+    }
+
+    /// Applies a write that outranks every position, and then deletes the rows that held those.
+    ///
+    /// A row that has been written meanwhile stays, as do all if `took_effect` says no.
+    #[doc(hidden)]
+    pub async fn supersede(
+        &self,
+        write: &Write,
+        took_effect: impl Fn(Option<Row>) -> bool,
+    ) -> Result<bool, Error> {
+        let mut old = self.scan_stamped(RowKind::Stream).await?;
+        old.extend(self.scan_stamped(RowKind::New).await?);
+        if !took_effect(self.apply(write).await?) {
+            return Ok(false);
+        }
+        for (key, old) in old {
+            self.swap(&key, Some(old.stamp), None).await?;
+        }
+        Ok(true)
     }
 
     pub(crate) async fn scan_kinds(&self, kinds: &[RowKind]) -> Result<Scan, Error> {
@@ -138,17 +179,6 @@ impl MetadataTable {
     fn owned(&self) -> MutexGuard<'_, HashMap<RowKey, Stamped>> {
         self.owned.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-pub(crate) async fn within<T>(
-    store: &str,
-    deadline: Duration,
-    request: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    tokio::time::timeout(deadline, request).await.map_err(|_| Error::Unavailable {
-        store: store.to_owned(),
-        cause: format!("no answer in {} s", deadline.as_secs()),
-    })?
 }
 
 fn has_owner(row: &Row) -> bool {

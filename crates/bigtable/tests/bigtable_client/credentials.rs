@@ -20,7 +20,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tonic::Code;
-use tower_service::Service;
+use tower::Service;
 
 use crate::messages::heartbeat;
 use crate::server::Step::{End, Send};

@@ -5,4 +5,5 @@ mod credentials;
 mod messages;
 mod reassembly;
 mod retries;
+mod rows;
 mod server;

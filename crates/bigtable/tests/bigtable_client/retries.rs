@@ -58,6 +58,15 @@ async fn a_broken_call_resumes_after_the_last_whole_record() {
 }
 
 #[tokio::test]
+async fn a_burst_of_internal_errors_is_waited_out_in_a_status_or_a_close() {
+    let mut script: Vec<_> = (0..5).map(|_| vec![End(Code::Internal, "no")]).collect();
+    script.extend([13, 14].map(|code| vec![Send(close(code, vec![], vec![]))]));
+    script.push(vec![Send(heartbeat("a"))]);
+    let server = Server::scripted(script).await;
+    assert_eq!(next_token(&mut server.client().read(request())).await, "a");
+}
+
+#[tokio::test]
 async fn other_ends_are_fatal_and_name_the_table() {
     for (step, kind, calls) in [
         (End(Code::PermissionDenied, "no"), ErrorKind::PermissionDenied, 1),
@@ -65,10 +74,8 @@ async fn other_ends_are_fatal_and_name_the_table() {
         (End(Code::FailedPrecondition, "no"), ErrorKind::NotEnabled, 1),
         (End(Code::InvalidArgument, "no"), ErrorKind::PositionRefused, 1),
         (End(Code::Unauthenticated, "no"), ErrorKind::Credentials, 5),
-        (End(Code::Internal, "no"), ErrorKind::Other, 5),
-        (End(Code::Unknown, "no"), ErrorKind::Other, 5),
         (End(Code::DataLoss, "no"), ErrorKind::Other, 1),
-        (Send(close(13, vec![], vec![])), ErrorKind::UnexpectedClose, 1),
+        (Send(close(7, vec![], vec![])), ErrorKind::UnexpectedClose, 1),
         (Send(heartbeat("")), ErrorKind::Protocol, 1),
     ] {
         let server = Server::scripted(vec![vec![step]]).await;
@@ -126,7 +133,7 @@ async fn a_stalled_stream_of_small_frames_keeps_its_connection() {
 }
 
 #[tokio::test]
-async fn partitions_that_do_not_tile_are_listed_again_a_few_times() {
+async fn partitions_that_do_not_tile_are_listed_again() {
     let listing = |ranges: &[(&'static str, &'static str)]| {
         let messages = ranges.iter().map(|&(start, end)| {
             let partition = Some(partition(start, end));
@@ -135,17 +142,12 @@ async fn partitions_that_do_not_tile_are_listed_again_a_few_times() {
         });
         messages.chain([End(Code::Ok, "")]).collect()
     };
-    let server = Server::scripted(vec![
-        vec![End(Code::Unavailable, "")],
-        listing(&[("", "m")]),
-        listing(&[("m", ""), ("", "m")]),
-        listing(&[("", "n"), ("m", "")]),
-    ])
-    .await;
+    let mut script = vec![vec![End(Code::Unavailable, "")], listing(&[("", "n"), ("m", "")])];
+    script.extend((0..5).map(|_| listing(&[("", "m")])));
+    script.push(listing(&[("m", ""), ("", "m")]));
+    let server = Server::scripted(script).await;
     let partitions = server.client().initial_partitions("orders").await.unwrap();
     assert_eq!(format!("{partitions:?}"), "[[,m), [m,)]");
-    let error = server.client().initial_partitions("orders").await.unwrap_err();
-    assert_eq!((error.kind(), server.calls().len()), (ErrorKind::Protocol, 8));
 }
 
 #[test]

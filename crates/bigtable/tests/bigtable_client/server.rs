@@ -26,6 +26,8 @@ use crate::messages::proto;
 pub(crate) enum Step {
     Send(Bytes),
     End(Code, &'static str),
+    /// Ends with a `google.rpc.Status`.
+    Detailed(Code, Bytes),
     Reset,
 }
 
@@ -44,7 +46,11 @@ pub(crate) struct Server {
 
 impl Received {
     pub(crate) fn request(&self) -> proto::ReadChangeStreamRequest {
-        Message::decode(&self.message[5..]).unwrap()
+        self.decode()
+    }
+
+    pub(crate) fn decode<M: Message + Default>(&self) -> M {
+        M::decode(&self.message[5..]).unwrap()
     }
 }
 
@@ -119,6 +125,11 @@ fn respond(steps: Vec<Step>) -> http::Response<StreamBody<Frames>> {
         Step::End(code, message) => {
             let mut trailers = HeaderMap::new();
             Status::new(code, message).add_header(&mut trailers).unwrap();
+            Ok(Frame::trailers(trailers))
+        }
+        Step::Detailed(code, details) => {
+            let mut trailers = HeaderMap::new();
+            Status::with_details(code, "", details).add_header(&mut trailers).unwrap();
             Ok(Frame::trailers(trailers))
         }
         Step::Reset => Err(io::Error::other("reset")),

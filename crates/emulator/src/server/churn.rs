@@ -29,13 +29,20 @@ pub struct Churning {
     _task: Task,
 }
 
+impl Table {
+    /// Keeps the partitions moving. It must be called within a tokio runtime.
+    pub fn churn(&self, churn: Churn) -> Churning {
+        churn.spawn(self.clone())
+    }
+}
+
 impl Churn {
     /// One move at this interval.
     pub fn new(every: Duration, seed: u64) -> Self {
         Self { every, seed, max_partitions: 8, keys: Vec::new() }
     }
 
-    pub(super) fn spawn(self, table: Table) -> Churning {
+    fn spawn(self, table: Table) -> Churning {
         let task = tokio::spawn(async move {
             let mut rng = Rng::with_seed(self.seed);
             loop {

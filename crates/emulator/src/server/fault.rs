@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tonic::Status;
 
-use super::Table;
 use crate::KeyRange;
 
 /// Something that Bigtable, or the network before it, does now and then.
@@ -37,6 +36,8 @@ pub enum Fault {
     /// Streams within this range send nothing, not even heartbeats. If the partitions move and move
     /// back meanwhile, they never see a close: that is how a merge gets abandoned.
     Hold(KeyRange),
+    /// Ends a call that has reached its end time with OK, and no `CloseStream`.
+    FinishWithoutClose,
 }
 
 /// A status with which the server ends a call.
@@ -79,41 +80,14 @@ impl Refusal {
     }
 }
 
-/// A fault that is in force until this is dropped.
 #[derive(Debug)]
-#[must_use = "the fault ends when this is dropped"]
-pub struct Injected {
-    table: Table,
-    active: Arc<Active>,
-}
-
-#[derive(Debug)]
-struct Active {
-    fault: Fault,
-    chances: AtomicU64,
-}
-
-impl Injected {
-    pub(super) fn new(table: Table, fault: Fault) -> Self {
-        let active = Arc::new(Active { fault, chances: AtomicU64::new(0) });
-        table.change(|state| state.faults.0.push(active.clone()));
-        Self { table, active }
-    }
-
-    /// How often it has struck, so that a test can tell that it did.
-    pub fn hits(&self) -> u64 {
-        self.active.chances.load(Relaxed).div_ceil(self.active.every())
-    }
-}
-
-impl Drop for Injected {
-    fn drop(&mut self) {
-        self.table.change(|state| state.faults.0.retain(|each| !Arc::ptr_eq(each, &self.active)));
-    }
+pub(super) struct Active {
+    pub(super) fault: Fault,
+    pub(super) chances: AtomicU64,
 }
 
 impl Active {
-    fn every(&self) -> u64 {
+    pub(super) fn every(&self) -> u64 {
         match self.fault {
             Fault::CutMidChange { every } | Fault::EndWithoutClose { every } => every.max(1),
             _ => 1,
@@ -122,7 +96,7 @@ impl Active {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Faults(Vec<Arc<Active>>);
+pub(super) struct Faults(pub(super) Vec<Arc<Active>>);
 
 impl Faults {
     /// Gives a chance to the faults that apply, and returns the first that takes it.

@@ -19,7 +19,8 @@ use tonic::transport::{Channel, Endpoint};
 use tonic_prost::ProstCodec;
 use tower::ServiceExt;
 
-use super::routes::{Routes, serve};
+use super::replies::serve;
+use super::tables::Tables;
 use super::{MAX_MESSAGE_BYTES, proto, wire};
 use crate::{Bytes, KeyRange, Mutation, Timestamp};
 
@@ -52,7 +53,7 @@ pub(super) struct Upstream {
 /// One write, during its turn.
 struct Write {
     upstream: Upstream,
-    routes: Arc<Routes>,
+    tables: Arc<Tables>,
     /// The families that have data, in the rows that this write may delete.
     families: BTreeMap<Bytes, BTreeSet<String>>,
 }
@@ -78,16 +79,16 @@ impl Upstream {
 
     pub(super) async fn answer(
         self,
-        routes: Arc<Routes>,
+        tables: Arc<Tables>,
         call: http::Request<Incoming>,
     ) -> http::Response<Body> {
         match call.uri().path() {
-            MUTATE_ROW => self.write(routes, call, Write::mutate_row).await,
-            MUTATE_ROWS => self.write(routes, call, Write::mutate_rows).await,
-            CHECK_AND_MUTATE_ROW => self.write(routes, call, Write::check_and_mutate).await,
-            READ_MODIFY_WRITE_ROW => self.write(routes, call, Write::read_modify_write).await,
-            DROP_ROW_RANGE => self.write(routes, call, Write::drop_row_range).await,
-            DELETE_TABLE => self.write(routes, call, Write::delete_table).await,
+            MUTATE_ROW => self.write(tables, call, Write::mutate_row).await,
+            MUTATE_ROWS => self.write(tables, call, Write::mutate_rows).await,
+            CHECK_AND_MUTATE_ROW => self.write(tables, call, Write::check_and_mutate).await,
+            READ_MODIFY_WRITE_ROW => self.write(tables, call, Write::read_modify_write).await,
+            DROP_ROW_RANGE => self.write(tables, call, Write::drop_row_range).await,
+            DELETE_TABLE => self.write(tables, call, Write::delete_table).await,
             _ => {
                 let response = self.channel.oneshot(call.map(Body::new)).await;
                 response.unwrap_or_else(|error| unreachable(error).into_http())
@@ -103,7 +104,7 @@ impl Upstream {
 
     async fn write<In, Out, F>(
         self,
-        routes: Arc<Routes>,
+        tables: Arc<Tables>,
         call: http::Request<Incoming>,
         apply: fn(Write, In) -> F,
     ) -> http::Response<Body>
@@ -114,7 +115,7 @@ impl Upstream {
     {
         serve(call, move |request| {
             let write =
-                Write { upstream: self.clone(), routes: routes.clone(), families: BTreeMap::new() };
+                Write { upstream: self.clone(), tables: tables.clone(), families: BTreeMap::new() };
             let turn = self.turn.clone();
             // In a task, so that a write is recorded even if its caller hangs up meanwhile.
             let task = tokio::spawn(async move {
@@ -260,7 +261,7 @@ impl Write {
 
     async fn delete_table(self, request: AdminRequest) -> Result<Vec<()>, Status> {
         let replies = self.upstream.call(DELETE_TABLE, request.clone()).await?;
-        self.routes.delete_table(&request.name);
+        self.tables.delete_table(&request.name);
         Ok(replies)
     }
 
@@ -311,7 +312,7 @@ impl Write {
         }
         // Google's emulator takes an empty key, which Bigtable and its readers refuse.
         if !mutations.is_empty() && !row_key.is_empty() {
-            self.routes.table(table_name).commit(row_key, mutations);
+            self.tables.table(table_name).commit(row_key, mutations);
         }
     }
 }

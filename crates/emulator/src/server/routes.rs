@@ -1,51 +1,28 @@
 //! Which call goes where, and to which table.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use futures::{Stream, stream};
+use futures::stream;
 use hyper::body::Incoming;
-use prost::Message;
+use tonic::Status;
 use tonic::body::Body;
-use tonic::server::Grpc;
-use tonic::{Request, Response, Status};
-use tonic_prost::ProstCodec;
 
 use super::proxy::Upstream;
+use super::replies::{Replies, serve};
 use super::session::Session;
-use super::{Churning, Config, MAX_MESSAGE_BYTES, Refusal, Table, lock, proto, wire};
+use super::tables::Tables;
+use super::{Config, Refusal, Table, proto, wire};
 use crate::KeyRange;
 
 #[derive(Debug)]
 pub(super) struct Routes {
-    config: Config,
+    pub(super) tables: Arc<Tables>,
     upstream: Option<Upstream>,
-    tables: Mutex<HashMap<String, (Table, Option<Churning>)>>,
-    runtime: tokio::runtime::Handle,
 }
 
 impl Routes {
     pub(super) fn new(config: Config, upstream: Option<Upstream>) -> Self {
-        Self {
-            config,
-            upstream,
-            tables: Mutex::default(),
-            runtime: tokio::runtime::Handle::current(),
-        }
-    }
-
-    pub(super) fn table(&self, name: &str) -> Table {
-        let create = || {
-            let (table, _runtime) = (Table::new(&self.config), self.runtime.enter());
-            (table.clone(), self.config.churn.clone().map(|churn| table.churn(churn)))
-        };
-        lock(&self.tables).entry(name.into()).or_insert_with(create).0.clone()
-    }
-
-    pub(super) fn delete_table(&self, name: &str) {
-        if let Some((table, _)) = lock(&self.tables).remove(name) {
-            table.change(|state| state.is_deleted = true);
-        }
+        Self { tables: Tables::new(config).into(), upstream }
     }
 
     pub(super) async fn answer(
@@ -59,9 +36,11 @@ impl Routes {
                 serve(call, move |request| self.clone().list_partitions(request)).await
             }
             ("ReadChangeStream", _) => serve(call, move |request| self.clone().read(request)).await,
-            (_, Some(upstream)) => upstream.answer(self, call).await,
+            (_, Some(upstream)) => upstream.answer(self.tables.clone(), call).await,
+            ("ReadRows", None) => serve(call, move |request| self.clone().rows(request)).await,
+            ("SampleRowKeys", None) => serve(call, move |it| self.clone().samples(it)).await,
             (_, None) => Status::unimplemented(
-                "without an upstream, only the change-stream calls are served",
+                "without an upstream, only the change-stream calls and reads are served",
             )
             .into_http(),
         }
@@ -87,6 +66,20 @@ impl Routes {
         Session::open(table, request).map(Session::into_stream)
     }
 
+    async fn rows(
+        self: Arc<Self>,
+        request: proto::ReadRowsRequest,
+    ) -> Result<impl Replies<proto::ReadRowsResponse>, Status> {
+        self.find(&request.table_name).await?.read_rows(request)
+    }
+
+    async fn samples(
+        self: Arc<Self>,
+        request: proto::SampleRowKeysRequest,
+    ) -> Result<impl Replies<proto::SampleRowKeysResponse>, Status> {
+        Ok(stream::iter(self.find(&request.table_name).await?.samples()?.into_iter().map(Ok)))
+    }
+
     async fn find(&self, name: &str) -> Result<Table, Status> {
         let ["projects", _, "instances", _, "tables", id] = name.split('/').collect::<Vec<_>>()[..]
         else {
@@ -94,34 +87,13 @@ impl Routes {
                 "table_name must be projects/P/instances/I/tables/T",
             ));
         };
-        let known = [name, id].iter().find_map(|key| Some(lock(&self.tables).get(*key)?.0.clone()));
+        let known = [name, id].iter().find_map(|key| self.tables.existing(key));
         match (known, &self.upstream) {
             (Some(table), _) => Ok(table),
-            (None, Some(upstream)) => upstream.check_table(name).await.map(|()| self.table(name)),
+            (None, Some(upstream)) => {
+                upstream.check_table(name).await.map(|()| self.tables.table(name))
+            }
             (None, None) => Err(Refusal::NoSuchTable.status()),
         }
     }
-}
-
-/// The messages that answer one call.
-pub(super) trait Replies<T>: Stream<Item = Result<T, Status>> + Send + 'static {}
-
-impl<T, S: Stream<Item = Result<T, Status>> + Send + 'static> Replies<T> for S {}
-
-/// Answers a call that has one request. On the wire, a unary reply is a stream of one.
-pub(super) async fn serve<In, Out, S, F>(
-    call: http::Request<Incoming>,
-    handle: impl Fn(In) -> F + Send,
-) -> http::Response<Body>
-where
-    In: Message + Default + 'static,
-    Out: Message + 'static,
-    S: Replies<Out>,
-    F: Future<Output = Result<S, Status>> + Send,
-{
-    let service = tower::service_fn(move |request: Request<In>| {
-        futures::TryFutureExt::map_ok(handle(request.into_inner()), Response::new)
-    });
-    let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    grpc.server_streaming(service, call).await
 }

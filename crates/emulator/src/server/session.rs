@@ -175,7 +175,10 @@ impl Session {
         self.bookmark.advance_to(now.min(self.end));
         let until_heartbeat = self.heartbeat.saturating_sub(self.last_heartbeat.elapsed());
         if now >= self.end {
-            Next::Close(wire::close(&Status::ok(""), &[]))
+            match state.faults.strike(|fault| *fault == Fault::FinishWithoutClose) {
+                Some(_) => Next::End(Ok(())),
+                None => Next::Close(wire::close(&Status::ok(""), &[])),
+            }
         } else if until_heartbeat.is_zero() {
             Next::Heartbeat
         } else {

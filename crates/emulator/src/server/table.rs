@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use super::fault::Faults;
 use super::log::{Entry, Log, place_at, time_at};
 use super::wire::{self, Chunking};
-use super::{Churn, Churning, Config, Fault, Injected, lock, proto};
+use super::{Config, lock, proto};
 use crate::{Bytes, Change, KeyRange, Layout, Mutation, Timestamp};
 
 /// A table's change stream. Clones are handles to the same one, and work from any thread.
@@ -25,6 +25,7 @@ pub(super) struct State {
     /// How to wake each open stream, by its range and the number of its call.
     pub(super) streams: BTreeMap<(KeyRange, u64), Arc<Notify>>,
     pub(super) calls: u64,
+    pub(super) rows: Option<super::rows::Rows>,
 }
 
 impl Table {
@@ -37,6 +38,7 @@ impl Table {
             is_deleted: false,
             streams: BTreeMap::new(),
             calls: 0,
+            rows: None,
         })))
     }
 
@@ -85,11 +87,6 @@ impl Table {
         self.change(|state| state.layout = layout);
     }
 
-    /// Keeps the partitions moving. It must be called within a tokio runtime.
-    pub fn churn(&self, churn: Churn) -> Churning {
-        churn.spawn(self.clone())
-    }
-
     /// The range of each open stream, in key order. A range that two calls read is there twice.
     pub fn streams(&self) -> Vec<KeyRange> {
         self.state().streams.keys().map(|(range, _)| range.clone()).collect()
@@ -104,11 +101,6 @@ impl Table {
     /// mutations. The defaults are 1 MiB and 1,000.
     pub fn set_chunking(&self, value_bytes: usize, mutations: usize) {
         self.state().chunking = Chunking { bytes: value_bytes.max(1), chunks: mutations.max(1) };
-    }
-
-    /// Misbehaves until the result is dropped.
-    pub fn inject(&self, fault: Fault) -> Injected {
-        Injected::new(self.clone(), fault)
     }
 
     pub(super) fn commit(&self, row_key: Bytes, mutations: Vec<proto::Mutation>) -> Timestamp {
@@ -136,6 +128,9 @@ impl State {
     fn push(&mut self, place: u64, entry: Entry) {
         // Streams of any other range that holds the key were woken when it stopped being a partition.
         let partition = self.layout.partition_of(&entry.header.row_key);
+        if let Some(rows) = &mut self.rows {
+            rows.apply(&entry.header.row_key, &entry.mutations);
+        }
         self.log.push(place, entry);
         let streams = self.streams.range((partition.clone(), 0)..=(partition, u64::MAX));
         streams.for_each(|(_, stream)| stream.notify_one());

@@ -191,11 +191,13 @@ pub(super) fn read_time(time: prost_types::Timestamp) -> Timestamp {
 }
 
 pub(super) fn read_range(partition: Option<proto::StreamPartition>) -> Result<KeyRange, Status> {
-    let invalid = || Status::invalid_argument("a partition must be a range [start, end) of keys");
+    let invalid = || {
+        Status::invalid_argument("a partition must set start_key_closed and end_key_open, in order")
+    };
     let range = partition.and_then(|partition| partition.row_range).ok_or_else(invalid)?;
-    let start = range.start_key.unwrap_or(StartKey::StartKeyClosed(Default::default()));
-    match (start, range.end_key.unwrap_or(EndKey::EndKeyOpen(Default::default()))) {
-        (StartKey::StartKeyClosed(start), EndKey::EndKeyOpen(end)) => {
+    // The service demands both, even when they are empty.
+    match (range.start_key, range.end_key) {
+        (Some(StartKey::StartKeyClosed(start)), Some(EndKey::EndKeyOpen(end))) => {
             KeyRange::new(start, end).map_err(|_| invalid())
         }
         _ => Err(invalid()),
@@ -211,5 +213,20 @@ pub(super) fn read_cursor(start: StartFrom) -> Result<Cursor, Status> {
         StartFrom::ContinuationTokens(list) => {
             list.tokens.into_iter().map(token).collect::<Result<_, _>>().map(Cursor::Tokens)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partition_needs_both_bounds_even_if_they_are_empty() {
+        let whole = partition(&KeyRange::ALL).row_range.unwrap();
+        let read =
+            |row_range| read_range(Some(proto::StreamPartition { row_range: Some(row_range) }));
+        assert_eq!(read(whole.clone()).unwrap(), KeyRange::ALL);
+        assert!(read(proto::RowRange { start_key: None, ..whole.clone() }).is_err());
+        assert!(read(proto::RowRange { end_key: None, ..whole }).is_err());
     }
 }

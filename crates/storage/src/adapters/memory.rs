@@ -46,6 +46,14 @@ impl Adapter for Memory {
         "memory"
     }
 
+    async fn names(&self) -> Result<Vec<String>, Error> {
+        let tables = self.tables.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = tables
+            .iter()
+            .filter(|((_, kind), rows)| *kind == RowKind::Consumer && !rows.is_empty());
+        Ok(own.map(|((name, _), _)| name.clone()).collect())
+    }
+
     async fn get(&self, name: &str, key: &RowKey) -> Result<Option<Stamped>, Error> {
         Ok(self.with(name, key.kind(), |rows| rows.get(key).cloned()))
     }

@@ -15,6 +15,12 @@ use braidstream_core::rows::{Row, RowKey, RowKind};
 
 use crate::Error;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum IfAbsent {
+    Create,
+    Refuse,
+}
+
 /// A fresh random value on every write of a row. Unlike a counter, it does not come back when the
 /// row is deleted and written again, so a delayed put cannot match by accident.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +44,18 @@ pub trait Adapter: Debug + Send + Sync + 'static {
     /// Where the rows are, in full and without secrets.
     fn location(&self) -> &str;
 
+    /// A number that changes when another server, which may lack the latest writes, is found in the
+    /// store's place. A put or delete must fail rather than reach a server of a later epoch than the
+    /// one in which it began.
+    fn epoch(&self) -> u64 {
+        0
+    }
+
+    /// How many checkpoints a worker should have under way at once, and how many other writes.
+    fn concurrency(&self) -> usize {
+        64
+    }
+
     /// Reads one row.
     async fn get(&self, name: &str, key: &RowKey) -> Result<Option<Stamped>, Error>;
 
@@ -55,4 +73,18 @@ pub trait Adapter: Debug + Send + Sync + 'static {
 
     /// Deletes the row if it has the `expected` stamp. Says if it did.
     async fn delete(&self, name: &str, key: &RowKey, expected: Stamp) -> Result<bool, Error>;
+
+    /// Every name that has a [`RowKind::Consumer`] row, in any order. Only listings need it.
+    async fn names(&self) -> Result<Vec<String>, Error> {
+        Err(Error::Refused {
+            store: self.location().to_owned(),
+            cause: "it cannot be listed".into(),
+        })
+    }
+
+    /// Deletes the rows of one kind that make [`scan`](Self::scan) fail as [`Error::Damaged`].
+    /// Without it, a consumer that has such a row cannot be reset.
+    async fn discard_damaged(&self, name: &str, kind: RowKind) -> Result<(), Error> {
+        self.scan(name, kind).await.map(drop)
+    }
 }

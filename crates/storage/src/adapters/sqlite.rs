@@ -11,7 +11,7 @@ use braidstream_core::rows::{RowKey, RowKind};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, params};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::store::IfAbsent;
+use crate::adapters::IfAbsent;
 use crate::{Adapter, Error, Stamp, Stamped, codec, keys};
 
 /// `PRAGMA application_id`: "brdm".
@@ -45,6 +45,7 @@ enum Request {
     /// The rows whose keys are between these two, both included.
     Read(String, [Vec<u8>; 2], Reply<Vec<Stored>>),
     Swap(Swap, Reply<bool>),
+    Names(Reply<Vec<String>>),
 }
 
 #[derive(Debug)]
@@ -116,9 +117,7 @@ impl Adapter for Sqlite {
     }
 
     async fn scan(&self, name: &str, kind: RowKind) -> Result<Vec<(RowKey, Stamped)>, Error> {
-        // What follows a prefix is a protobuf tag or a hexadecimal digit, so never 0xff.
-        let prefix = keys::kind_prefix(kind);
-        self.read(name, kind, [prefix.to_vec(), [prefix, &[0xff]].concat()]).await
+        self.read(name, kind, bounds(kind)).await
     }
 
     async fn put(
@@ -138,6 +137,28 @@ impl Adapter for Sqlite {
         let swap = Swap { name, key, expected: Some(expected), new: None };
         self.ask(|reply| Request::Swap(swap, reply)).await
     }
+
+    async fn names(&self) -> Result<Vec<String>, Error> {
+        self.ask(Request::Names).await
+    }
+
+    async fn discard_damaged(&self, name: &str, kind: RowKind) -> Result<(), Error> {
+        let rows = self.ask(|reply| Request::Read(name.to_owned(), bounds(kind), reply)).await?;
+        for (key, stamp, value) in rows {
+            if codec::decode(&self.location, kind, &key, &value).is_err_and(|it| it.is_damage()) {
+                let expected = Some(Stamp(stamp.cast_unsigned()));
+                let swap = Swap { name: name.to_owned(), key, expected, new: None };
+                self.ask(|reply| Request::Swap(swap, reply)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn bounds(kind: RowKind) -> [Vec<u8>; 2] {
+    // What follows a prefix is a protobuf tag or a hexadecimal digit, so never 0xff.
+    let prefix = keys::kind_prefix(kind);
+    [prefix.to_vec(), [prefix, &[0xff]].concat()]
 }
 
 /// The side of the adapter that lives on the thread.
@@ -150,7 +171,7 @@ impl File {
     /// Processes that create one file at the same moment find it busy without waiting.
     fn connect_patiently(&self, if_absent: IfAbsent) -> Result<Connection, Error> {
         if if_absent == IfAbsent::Refuse && !self.path.exists() {
-            return Err(self.refused("the file does not exist; check --store"));
+            return Err(Error::absent(&self.location, "the file does not exist"));
         }
         let deadline = Instant::now() + OPEN_TIMEOUT;
         loop {
@@ -193,8 +214,8 @@ impl File {
                      COMMIT"
                 ))?;
             }
-            (0, 0, 0) => return Ok(Err(self.refused("the file holds no store; check --store"))),
-            _ => return Ok(Err(self.refused("the file is another program's; check --store"))),
+            (0, 0, 0) => return Ok(Err(Error::absent(&self.location, "the file holds no store"))),
+            _ => return Ok(Err(self.refused("the file is another program's"))),
         }
         // A damaged page can hide rows from a range scan without any error.
         let verdict: String =
@@ -215,6 +236,9 @@ impl File {
                     Request::Read(name, bounds, reply) => {
                         let rows = read(&connection, &name, &bounds);
                         let _ = reply.send(rows.map_err(|error| self.explain(&error)));
+                    }
+                    Request::Names(reply) => {
+                        let _ = reply.send(names(&connection).map_err(|it| self.explain(&it)));
                     }
                     Request::Swap(_, reply) if reply.is_closed() => {}
                     Request::Swap(swap, reply) => swaps.push((swap, reply)),
@@ -266,6 +290,11 @@ fn read(
         "SELECT key, stamp, value FROM metadata WHERE consumer = ? AND key BETWEEN ? AND ?";
     let mut select = connection.prepare_cached(select)?;
     select.query_map(params![name, first, last], |row| row.try_into())?.collect()
+}
+
+fn names(connection: &Connection) -> rusqlite::Result<Vec<String>> {
+    let mut select = connection.prepare("SELECT consumer FROM metadata WHERE key = ?")?;
+    select.query_map([keys::encode(&RowKey::Consumer)], |row| row.get(0))?.collect()
 }
 
 fn swap_all<'a>(

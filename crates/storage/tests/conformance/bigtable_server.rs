@@ -109,6 +109,25 @@ async fn a_row_from_a_fast_clock_is_replaced_and_a_newer_format_is_refused() {
     assert!(matches!(error, Error::Newer { found: 2, supported: 1, .. }), "{error}");
 }
 
+#[tokio::test]
+#[ignore = "needs cbtemulator"]
+async fn only_damaged_rows_are_discarded() {
+    let url = new_table();
+    let table = Store::open(&url).await.unwrap().table("n").unwrap();
+    for (row, qualifier, value) in [
+        (&b"n#Worker#ffffffffffffffff"[..], "stamp", &[0; 8][..]),
+        (b"n#Worker#ffffffffffffffff", "value", WORKER_V1),
+        (b"n#Worker#0000000000000001", "stamp", &[0; 8]),
+        (b"n#Worker#0000000000000001", "value", b"noise"),
+        (b"n#Worker#0000000000000002", "value", b"without a stamp"),
+    ] {
+        set_cell(&url, row, "braidstream", qualifier, value).await;
+    }
+    assert!(matches!(table.read_workers().await, Err(Error::Damaged { .. })));
+    table.discard_damaged(RowKind::Worker).await.unwrap();
+    assert_eq!(table.read_workers().await.unwrap().len(), 1);
+}
+
 const WORKER_V1: &[u8] =
     b"\x01\x03\x06\x68\x6f\x73\x74\x3a\x31\x01\xfc\x00\x65\xcd\x1d\x05\x06\x01\x48\x8a\x64\x53";
 

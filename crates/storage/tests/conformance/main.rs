@@ -51,6 +51,7 @@ macro_rules! conformance {
                 puts_and_deletes_need_the_stamp
                 every_state_of_every_row_comes_back
                 consumers_do_not_see_each_other
+                consumers_are_listed_apart_from_the_shelf
                 one_of_many_racing_locks_wins
                 concurrent_writes_to_one_row_all_land
                 a_deposed_owner_changes_nothing
@@ -301,4 +302,34 @@ fn row_keys_are_beams() {
     );
     assert_eq!(table.convert_new_partition_row_key_to_partition(&new).unwrap(), range("m", ""));
     assert!(table.convert_new_partition_row_key_to_partition(&stream).is_err());
+}
+
+async fn consumers_are_listed_apart_from_the_shelf(subject: Subject) {
+    let (store, name) = (&subject.store, format!("{}#é#", subject.name));
+    let row = |founder| {
+        ConsumerRow::new(
+            Identity::default(),
+            WorkerId(founder),
+            Timestamp::default(),
+            Generation(0),
+        )
+    };
+    let own = Stamped { row: Row::Consumer(row(1)), stamp: Stamp(1) };
+    assert!(store.adapter().put(&name, &RowKey::Consumer, None, &own).await.unwrap());
+    let lookalike = RowKey::Stream(KeyRange::new("", "a#DetectNewPartition").unwrap());
+    let gone = Row::Stream(StreamRow { generation: Generation(1), state: StreamState::Gone });
+    let gone = Stamped { row: gone, stamp: Stamp(2) };
+    assert!(store.adapter().put(&subject.name, &lookalike, None, &gone).await.unwrap());
+    assert!(store.shelf().put(&subject.name, row(2)).await.unwrap());
+    assert!(!store.shelf().put(&subject.name, row(3)).await.unwrap());
+
+    let ours =
+        |all: Vec<String>| Vec::from_iter(all.into_iter().filter(|it| it.contains(&subject.name)));
+    let shelf = subject.twin.shelf();
+    assert_eq!(ours(subject.twin.names().await.unwrap()), [name]);
+    assert_eq!(ours(shelf.labels().await.unwrap()), [&*subject.name]);
+    assert_eq!(shelf.get(&subject.name).await.unwrap(), Some(row(2)));
+    assert!(
+        shelf.remove(&subject.name).await.unwrap() && !shelf.remove(&subject.name).await.unwrap()
+    );
 }

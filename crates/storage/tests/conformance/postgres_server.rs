@@ -86,7 +86,7 @@ async fn workers_need_only_rights_on_rows_and_errors_hold_no_password() {
     run(&admin, &role).await;
     let worker = as_user(&admin, &user, "hunter2");
     for (url, explanation) in [
-        (&worker, "braidstream store init"),
+        (&worker, "have an admin create the store"),
         (&as_user(&admin, &user, "hunter2x"), "password authentication failed"),
         (&worker.replace("/ca.crt", "/other-ca.crt"), "certificate"),
     ] {
@@ -169,11 +169,10 @@ async fn a_hung_connection_is_replaced_once_a_call_is_dropped() {
     let table = Store::open(&url).await.unwrap().table("n").unwrap();
     assert!(lock(&table, 1).await.unwrap() && lock(&table, 2).await.unwrap());
     hangs.fetch_add(1, SeqCst);
-    // First the update hangs, and then the read with which the table tries again.
-    for _ in 0..2 {
-        assert!(tokio::time::timeout(Duration::from_millis(300), lock(&table, 3)).await.is_err());
-    }
-    assert!(lock(&table, 3).await.unwrap());
+    assert!(tokio::time::timeout(Duration::from_millis(300), lock(&table, 3)).await.is_err());
+    // The table now reads first, on a connection that no call has yet found to be hung.
+    let again = tokio::time::timeout(Duration::from_secs(60), lock(&table, 3)).await;
+    assert!(again.expect("the other connections are replaced too").unwrap());
 }
 
 #[tokio::test]
@@ -182,4 +181,22 @@ async fn a_standby_is_an_outage() {
     let url = std::env::var("BRAIDSTREAM_TEST_POSTGRES_STANDBY").unwrap();
     let error = Store::open_existing(&url).await.unwrap_err();
     assert!(error.is_transient() && error.to_string().contains("standby"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn only_damaged_rows_are_discarded() {
+    let url = new_schema().await;
+    let subject = Subject::at(&url).await;
+    let (table, lease) = (subject.table(), WorkerRow::new("host".into(), Duration::from_secs(1)));
+    for id in 1..=2 {
+        table.apply(&Write::Worker(WorkerId(id), WorkerWrite::Join(lease.clone()))).await.unwrap();
+    }
+    let damage =
+        "UPDATE braidstream_metadata SET key = 'noise' WHERE consumer = $1 AND key LIKE '%1'";
+    let client = url.parse::<Database>().unwrap().connect().await.unwrap();
+    assert_eq!(client.execute(damage, &[&subject.name]).await.unwrap(), 1);
+    assert!(matches!(table.read_workers().await, Err(Error::Damaged { .. })));
+    table.discard_damaged(RowKind::Worker).await.unwrap();
+    assert_eq!(table.read_workers().await.unwrap(), [(WorkerId(2), lease)]);
 }

@@ -16,7 +16,7 @@ use super::Cell;
 use super::layout::{self, FAMILIES, OURS};
 use super::remote::{Condition, Remote, Rows};
 use crate::Error;
-use crate::store::IfAbsent;
+use crate::adapters::IfAbsent;
 
 /// The row that describes the store. No consumer's keys start with a single `#`.
 const STORE_ROW: Bytes = Bytes::from_static(b"#braidstream");
@@ -163,13 +163,13 @@ async fn check_store_row(
         (Some(recorded), Some(cluster)) if recorded != cluster => Err(remote.refused(format!(
             "it is kept on cluster {recorded:?}, but the app profile routes to {cluster:?}, and \
              workers on two clusters could both hold a partition; use a profile for {recorded:?}, \
-             or stop every worker, wait for replication, delete the row \"#braidstream\" and run \
-             `braidstream store init`"
+             or stop every worker, wait for replication, delete the row \"#braidstream\" and have \
+             an admin create the store again"
         ))),
         _ => Ok(()),
     }
 }
 
 fn no_store(remote: &Remote) -> Error {
-    remote.refused("it does not exist; check --store, or run `braidstream store init`".to_owned())
+    Error::absent(&remote.location, "its table does not exist, or is not prepared")
 }

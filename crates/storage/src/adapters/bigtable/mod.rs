@@ -4,6 +4,7 @@
 //! mirror it, in the same mutation.
 
 mod admin;
+mod channels;
 mod chunks;
 pub(crate) mod layout;
 pub(crate) mod remote;
@@ -15,7 +16,7 @@ use braidstream_core::rows::{RowKey, RowKind};
 pub(crate) use self::chunks::{Cell, Cells};
 use self::layout::{KEY, OURS, STAMP, VALUE};
 use self::remote::{Condition, Remote, Rows};
-use crate::store::IfAbsent;
+use crate::adapters::IfAbsent;
 use crate::{Adapter, Error, Stamp, Stamped, codec, keys};
 
 #[derive(Debug)]
@@ -24,7 +25,7 @@ pub(crate) struct Bigtable(Remote);
 impl Bigtable {
     pub(crate) async fn open(url: &str, if_absent: IfAbsent) -> Result<Self, Error> {
         let remote = Remote::at(url)?;
-        crate::store::opening(&remote.location, admin::prepare(&remote, if_absent)).await?;
+        crate::deadline::opening(&remote.location, admin::prepare(&remote, if_absent)).await?;
         Ok(Self(remote))
     }
 
@@ -39,10 +40,9 @@ impl Bigtable {
 
     fn decode(&self, name: &str, kind: RowKind, row: &Cells) -> Result<(RowKey, Stamped), Error> {
         if !row.has_family(OURS) {
-            return Err(self.0.refused(format!(
-                "the name {name:?} belongs to a Beam pipeline in this table; choose another \
-                 --name, and take over its positions with `braidstream import-beam`"
-            )));
+            return Err(self
+                .0
+                .refused(format!("the name {name:?} belongs to a Beam pipeline in this table")));
         }
         let ours = |qualifier| row.cell(OURS, qualifier).map(|cell| &cell.value[..]);
         let key = ours(KEY).or_else(|| row.key.strip_prefix(&*keys::name_prefix(name)));
@@ -70,6 +70,10 @@ fn has_stamp(stamp: Stamp) -> Condition {
 impl Adapter for Bigtable {
     fn location(&self) -> &str {
         &self.0.location
+    }
+
+    fn concurrency(&self) -> usize {
+        256
     }
 
     async fn get(&self, name: &str, key: &RowKey) -> Result<Option<Stamped>, Error> {
@@ -101,5 +105,22 @@ impl Adapter for Bigtable {
 
     async fn delete(&self, name: &str, key: &RowKey, expected: Stamp) -> Result<bool, Error> {
         self.0.replace(layout::row_key(name, key), has_stamp(expected), Vec::new()).await
+    }
+
+    async fn names(&self) -> Result<Vec<String>, Error> {
+        let rows = self.0.read(Rows::OfConsumers).await?;
+        let ours = rows.iter().filter(|row| row.has_family(OURS));
+        Ok(ours.filter_map(|row| keys::consumer_of(&row.key)).collect())
+    }
+
+    async fn discard_damaged(&self, name: &str, kind: RowKind) -> Result<(), Error> {
+        for row in self.0.read(Rows::of_kind(&keys::name_prefix(name), kind)).await? {
+            if self.decode(name, kind, &row).is_err_and(|it| it.is_damage()) {
+                let stamp = row.cell(OURS, STAMP).map(|cell| Bytes::copy_from_slice(&cell.value));
+                let condition = stamp.map_or(Condition::Present, |it| Condition::Holds(STAMP, it));
+                self.0.replace(Bytes::copy_from_slice(&row.key), condition, Vec::new()).await?;
+            }
+        }
+        Ok(())
     }
 }

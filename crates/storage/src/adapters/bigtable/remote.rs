@@ -1,7 +1,5 @@
 //! A table at a `bigtable://` URL, and the two data calls that we make on it.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use braidstream_bigtable::{Channel, Client, Options, routed};
 use braidstream_core::Bytes;
 use braidstream_core::rows::RowKind;
@@ -13,14 +11,13 @@ use proto::row_range::{EndKey, StartKey};
 use proto::value_range::{EndValue, StartValue};
 use tonic::{Code, Status};
 
+use super::channels::Channels;
 use super::chunks::Assembler;
 use super::layout::OURS;
 use super::{Cell, Cells};
 use crate::{Error, keys};
 
 const FORM: &str = "bigtable://PROJECT/INSTANCE/TABLE[?endpoint=URL&app_profile=ID]";
-/// Google allows 100 calls at once on each.
-const CONNECTIONS: usize = 2;
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 #[derive(Debug)]
@@ -29,19 +26,21 @@ pub(crate) struct Remote {
     pub(super) client: Client,
     pub(super) table_id: String,
     pub(super) table_name: String,
-    channels: [Channel; CONNECTIONS],
-    turn: AtomicUsize,
+    channels: Channels,
 }
 
 pub(crate) enum Rows {
     One(Bytes),
     /// From the first key up to the second.
     Between(Bytes, Bytes),
+    /// Every row whose key ends as that of a consumer's own row does.
+    OfConsumers,
 }
 
 pub(super) enum Condition {
     /// The row has no cell at all, so one of Beam's is never replaced.
     Absent,
+    Present,
     /// This qualifier of our family holds this value.
     Holds(&'static [u8], Bytes),
 }
@@ -70,10 +69,11 @@ impl Remote {
         let ([project, instance, table], false) = (&ids[..], path.contains('@')) else {
             return Err(invalid("a Bigtable URL names a project, an instance and a table"));
         };
-        let (mut endpoint, mut profile) = (None, None);
+        let (mut endpoint, mut admin_endpoint, mut profile) = (None, None, None);
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
             let setting = match &*name {
                 "endpoint" => &mut endpoint,
+                "admin_endpoint" => &mut admin_endpoint,
                 "app_profile" => &mut profile,
                 _ => return Err(invalid(&format!("a Bigtable URL has no parameter {name:?}"))),
             };
@@ -89,6 +89,7 @@ impl Remote {
             parameters.push(format!("endpoint={endpoint}"));
             options = options.endpoint(endpoint);
         }
+        options = admin_endpoint.into_iter().fold(options, Options::admin_endpoint);
         if let Some(profile) = profile {
             parameters.push(format!("app_profile={profile}"));
             options = options.app_profile(profile);
@@ -100,38 +101,50 @@ impl Remote {
             location: format!("bigtable://{path}{separator}{}", parameters.join("&")),
             table_id: (*table).to_owned(),
             table_name: client.table_name(table).map_err(unusable)?,
-            channels: std::array::from_fn(|_| client.data_channel()),
-            turn: AtomicUsize::new(0),
+            channels: Channels::new(client.clone()),
             client,
         })
     }
 
     /// The latest cell of each column of these rows, in key order.
     pub(crate) async fn read(&self, rows: Rows) -> Result<Vec<Cells>, Error> {
-        let mut set = proto::RowSet::default();
+        let (mut set, mut wanted) =
+            (proto::RowSet::default(), Filter::CellsPerColumnLimitFilter(1));
         match rows {
             Rows::One(key) => set.row_keys.push(key),
             Rows::Between(start, end) => set.row_ranges.push(proto::RowRange {
                 start_key: Some(StartKey::StartKeyClosed(start)),
                 end_key: Some(EndKey::EndKeyOpen(end)),
             }),
+            Rows::OfConsumers => {
+                let pattern = [br"\C*#", keys::kind_prefix(RowKind::Consumer)].concat();
+                let chain = [
+                    Filter::RowKeyRegexFilter(pattern.into()),
+                    wanted,
+                    Filter::StripValueTransformer(true),
+                ];
+                wanted = Filter::Chain(Chain { filters: chain.map(filter).into() });
+            }
         }
         let request = proto::ReadRowsRequest {
             table_name: self.table_name.clone(),
             app_profile_id: self.client.app_profile().to_owned(),
             rows: Some(set),
-            filter: Some(filter(Filter::CellsPerColumnLimitFilter(1))),
+            filter: Some(filter(wanted)),
             ..Default::default()
         };
         let failed = |status: Status| self.explain(&status);
         let broken = || self.unavailable("it sent a row that is not whole".to_owned());
-        let mut stream =
-            self.data().read_rows(self.routed(request)).await.map_err(failed)?.into_inner();
-        let mut assembler = Assembler::default();
-        while let Some(response) = stream.message().await.map_err(failed)? {
-            response.chunks.into_iter().try_for_each(|it| assembler.push(it)).ok_or_else(broken)?;
-        }
-        assembler.finish().ok_or_else(broken)
+        let read = |channel| async move {
+            let answer = data(channel).read_rows(self.routed(request)).await;
+            let (mut stream, mut rows) =
+                (answer.map_err(failed)?.into_inner(), Assembler::default());
+            while let Some(response) = stream.message().await.map_err(failed)? {
+                response.chunks.into_iter().try_for_each(|it| rows.push(it)).ok_or_else(broken)?;
+            }
+            rows.finish().ok_or_else(broken)
+        };
+        self.channels.call(read).await
     }
 
     /// Makes `cells` the row's only cells if the condition holds, and says if it did.
@@ -159,15 +172,18 @@ impl Remote {
             row_key,
             ..Default::default()
         };
+        let needs_match = !matches!(condition, Condition::Absent);
         match condition {
             Condition::Absent => request.false_mutations = mutations,
+            Condition::Present => request.true_mutations = mutations,
             Condition::Holds(qualifier, value) => {
                 request.predicate_filter = Some(holds(qualifier, value));
                 request.true_mutations = mutations;
             }
         }
-        let needs_match = request.predicate_filter.is_some();
-        let answer = self.data().check_and_mutate_row(self.routed(request)).await;
+        let request = self.routed(request);
+        let write = |channel| async move { data(channel).check_and_mutate_row(request).await };
+        let answer = self.channels.call(write).await;
         Ok(answer.map_err(|it| self.explain(&it))?.get_ref().predicate_matched == needs_match)
     }
 
@@ -186,7 +202,7 @@ impl Remote {
             | Code::Unknown => self.unavailable(cause),
             Code::PermissionDenied => self.refused(format!(
                 "{cause}; grant the account roles/bigtable.user on the instance, and have an admin \
-                 run `braidstream store init`"
+                 create the store"
             )),
             Code::NotFound => self.refused(format!(
                 "{cause}; check the project, the instance, the table and the app profile"
@@ -203,15 +219,14 @@ impl Remote {
         Error::Unavailable { store: self.location.clone(), cause }
     }
 
-    fn data(&self) -> BigtableClient<Channel> {
-        let channel = &self.channels[self.turn.fetch_add(1, Ordering::Relaxed) % CONNECTIONS];
-        BigtableClient::new(channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
-
     fn routed<T>(&self, message: T) -> tonic::Request<T> {
         let profile = self.client.app_profile();
         routed(message, &[("table_name", &self.table_name), ("app_profile_id", profile)])
     }
+}
+
+fn data(channel: Channel) -> BigtableClient<Channel> {
+    BigtableClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 fn filter(filter: Filter) -> proto::RowFilter {

@@ -10,11 +10,12 @@ use braidstream_postgres::tokio_postgres::{self, Client, Row};
 use braidstream_postgres::{Database, is_transient};
 use tokio::sync::Mutex;
 
+use super::server::Server;
 use crate::Error;
 
 /// An answered write must survive a crash of the server. And without a limit on waiting for locks,
 /// a locked table would look like a hung connection, whose replacements would pile up behind it.
-const SESSION: &str = "SELECT
+const SESSION: &str = "SELECT pg_postmaster_start_time(),
     set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),
     set_config('lock_timeout', '2s', false)";
 
@@ -22,7 +23,7 @@ pub(super) type Values<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
 #[derive(Debug)]
 pub(super) struct Lane {
-    database: Database,
+    server: Arc<Server>,
     current: Arc<Mutex<Option<Arc<Connection>>>>,
     load: AtomicUsize,
 }
@@ -30,12 +31,14 @@ pub(super) struct Lane {
 #[derive(Debug)]
 struct Connection {
     client: Client,
+    number: u64,
+    epoch: u64,
     answers: AtomicU64,
     /// It takes no new calls, and closes after those that it has.
     retired: AtomicBool,
 }
 
-/// A call in flight. One that is dropped while its connection has been silent retires it.
+/// A call in flight. If it is dropped while its connection has been silent, that is suspect.
 struct Call<'a> {
     lane: &'a Lane,
     /// The connection, and how many answers it had given when this call was sent.
@@ -48,14 +51,14 @@ impl Drop for Call<'_> {
         if let Some((connection, answers)) = &self.sent
             && connection.answers.load(Relaxed) == *answers
         {
-            connection.retired.store(true, Relaxed);
+            self.lane.server.suspect(connection.number);
         }
     }
 }
 
 impl Lane {
-    pub(super) fn new(database: Database) -> Self {
-        Self { database, current: Arc::default(), load: AtomicUsize::new(0) }
+    pub(super) fn new(server: Arc<Server>) -> Self {
+        Self { server, current: Arc::default(), load: AtomicUsize::new(0) }
     }
 
     /// How many calls are in flight.
@@ -63,23 +66,39 @@ impl Lane {
         self.load.load(Relaxed)
     }
 
-    /// One statement, in one round trip.
-    pub(super) async fn query(&self, sql: &str, values: &Values<'_>) -> Result<Vec<Row>, Error> {
-        self.call(|it| async move { it.client.query_typed(sql, values).await }).await
+    /// One statement, in one round trip. With an `epoch`, it is sent to no other's server.
+    pub(super) async fn query(
+        &self,
+        sql: &str,
+        values: &Values<'_>,
+        epoch: Option<u64>,
+    ) -> Result<Vec<Row>, Error> {
+        self.call(epoch, |it| async move { it.client.query_typed(sql, values).await }).await
+    }
+
+    pub(super) async fn read(&self, sql: &str, values: &Values<'_>) -> Result<Vec<Row>, Error> {
+        self.query(sql, values, None).await
     }
 
     /// Several statements, in one transaction.
     pub(super) async fn run_script(&self, sql: &str) -> Result<(), Error> {
-        self.call(|it| async move { it.client.batch_execute(sql).await }).await
+        self.call(None, |it| async move { it.client.batch_execute(sql).await }).await
     }
 
-    async fn call<T, F>(&self, request: impl FnOnce(Arc<Connection>) -> F) -> Result<T, Error>
+    async fn call<T, F>(
+        &self,
+        epoch: Option<u64>,
+        request: impl FnOnce(Arc<Connection>) -> F,
+    ) -> Result<T, Error>
     where
         F: Future<Output = Result<T, tokio_postgres::Error>>,
     {
         self.load.fetch_add(1, Relaxed);
         let mut call = Call { lane: self, sent: None };
         let connection = self.connection().await?;
+        if epoch.is_some_and(|epoch| epoch != connection.epoch) {
+            return Err(Error::replaced(&self.server.database.to_string()));
+        }
         call.sent = Some((connection.clone(), connection.answers.load(Relaxed)));
         let outcome = request(connection.clone()).await;
         connection.answers.fetch_add(1, Relaxed);
@@ -89,36 +108,42 @@ impl Lane {
             if error.code().is_none_or(|code| *code == SqlState::READ_ONLY_SQL_TRANSACTION) {
                 connection.retired.store(true, Relaxed);
             }
-            explain(&self.database, &error)
+            explain(&self.server.database, &error)
         })
     }
 
     async fn connection(&self) -> Result<Arc<Connection>, Error> {
         let mut current = self.current.clone().lock_owned().await;
-        current.take_if(|it| it.retired.load(Relaxed) || it.client.is_closed());
+        current.take_if(|it| {
+            it.retired.load(Relaxed) || it.client.is_closed() || !self.server.trusts(it.number)
+        });
         if let Some(connection) = &*current {
             return Ok(connection.clone());
         }
         // Trying several hosts can take longer than a call may, so the attempt outlives the call.
-        let database = self.database.clone();
+        let server = self.server.clone();
         let attempt = tokio::spawn(async move {
-            let connection = connect(&database).await?;
+            let connection = connect(&server).await?;
             Ok(current.insert(Arc::new(connection)).clone())
         });
-        attempt.await.map_err(|error| failure(&self.database, true, &error))?
+        attempt.await.map_err(|error| failure(&self.server.database, true, &error))?
     }
 }
 
-async fn connect(database: &Database) -> Result<Connection, Error> {
+async fn connect(server: &Server) -> Result<Connection, Error> {
+    let database = &server.database;
     let client = database.connect_to_primary().await.map_err(|error| match &error {
         braidstream_postgres::Error::Connect { source, .. } => explain(database, source),
         _ => failure(database, error.is_transient(), &error),
     })?;
     let store = database.to_string();
-    let session =
-        async { client.query_typed(SESSION, &[]).await.map_err(|error| explain(database, &error)) };
-    crate::store::opening(&store, session).await?;
-    Ok(Connection { client, answers: AtomicU64::new(0), retired: AtomicBool::new(false) })
+    let session = async {
+        let row = client.query_typed_one(SESSION, &[]).await;
+        row.and_then(|row| row.try_get(0)).map_err(|error| explain(database, &error))
+    };
+    let (number, epoch) = server.admit(crate::deadline::opening(&store, session).await?);
+    let (answers, retired) = Default::default();
+    Ok(Connection { client, number, epoch, answers, retired })
 }
 
 fn explain(database: &Database, error: &tokio_postgres::Error) -> Error {
@@ -133,7 +158,7 @@ fn explain(database: &Database, error: &tokio_postgres::Error) -> Error {
         | &SqlState::DATA_CORRUPTED
         | &SqlState::INDEX_CORRUPTED => Error::Damaged { store, cause },
         &SqlState::INSUFFICIENT_PRIVILEGE => {
-            let way_out = "have an admin run `braidstream store init`, and grant this user SELECT, \
+            let way_out = "have an admin create the store, and grant this user SELECT, \
                            INSERT, UPDATE and DELETE on its two tables";
             Error::Refused { store, cause: format!("{cause}; {way_out}") }
         }

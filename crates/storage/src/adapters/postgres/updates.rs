@@ -3,6 +3,7 @@
 //! A connection waits for the disk after each statement, which allows a few hundred checkpoints a
 //! second. So the updates that arrive during one statement go into the next together.
 
+use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use braidstream_postgres::tokio_postgres::types::Type;
@@ -30,6 +31,7 @@ const UPDATE: &str = "
 
 #[derive(Debug)]
 pub(super) struct Update {
+    pub(super) epoch: u64,
     pub(super) name: String,
     pub(super) kind: &'static str,
     pub(super) key: Vec<u8>,
@@ -73,7 +75,8 @@ impl Updates {
     }
 }
 
-async fn send(lane: &Lane, updates: &[Update]) -> Result<Vec<i64>, Error> {
+/// Gives the places, from 1, of the updates that were applied.
+pub(super) async fn send(lane: &Lane, updates: &[Update]) -> Result<HashSet<i64>, Error> {
     let names: Vec<&str> = updates.iter().map(|it| it.name.as_str()).collect();
     let kinds: Vec<&str> = updates.iter().map(|it| it.kind).collect();
     let keys: Vec<&[u8]> = updates.iter().map(|it| it.key.as_slice()).collect();
@@ -88,5 +91,6 @@ async fn send(lane: &Lane, updates: &[Update]) -> Result<Vec<i64>, Error> {
         (&stamps, Type::INT8_ARRAY),
         (&values, Type::BYTEA_ARRAY),
     ];
-    Ok(lane.query(UPDATE, columns).await?.iter().map(|row| row.get(0)).collect())
+    let epoch = updates.iter().map(|it| it.epoch).min();
+    Ok(lane.query(UPDATE, columns, epoch).await?.iter().map(|row| row.get(0)).collect())
 }
