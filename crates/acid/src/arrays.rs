@@ -50,7 +50,8 @@ impl Table {
             if kind.any(|kind| {
                 use Type::*;
                 matches!(kind, Decimal(..) | Varchar(_) | Char(_) | Date | Timestamp | Instant)
-            }) {
+            }) && !is_well_within(kind, array)
+            {
                 values(kind, array).iter().try_for_each(|value| column.check(value))?;
             }
         }
@@ -74,11 +75,23 @@ impl Column {
     }
 }
 
+/// Whether the extremes of an array of decimals or times vouch for all that lies between them.
+fn is_well_within(kind: &Type, array: &dyn Array) -> bool {
+    let Some(numbers) = array.as_primitive_opt::<Decimal128Type>() else { return false };
+    let (min, max) =
+        numbers.values().iter().fold((0, 0), |(min, max), n| (*n.min(&min), *n.max(&max)));
+    match kind {
+        Type::Decimal(..) => [min, max].iter().all(|n| kind.check(&Value::Decimal(*n)).is_ok()),
+        // Some times just before 1970 cannot be stored.
+        _ => min >= 0 && kind.check(&Value::Timestamp(max)).is_ok(),
+    }
+}
+
 fn invalid(reason: impl ToString) -> Error {
     Error::Invalid(reason.to_string())
 }
 
-pub(crate) fn arrow_type(kind: &Type) -> DataType {
+fn arrow_type(kind: &Type) -> DataType {
     match kind {
         Type::Boolean => DataType::Boolean,
         Type::TinyInt => DataType::Int8,

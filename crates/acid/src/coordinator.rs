@@ -4,7 +4,7 @@ use std::fmt;
 
 use arrow::array::RecordBatch;
 
-use crate::delta::DeltaFile;
+use crate::delta::{DeltaFile, Event};
 use crate::error::{Error, Result, refuse};
 use crate::rules::layout::Content;
 use crate::rules::order::runs;
@@ -30,8 +30,15 @@ pub struct MutatorCoordinator<'t> {
     deletes: Option<DeltaFile>,
 }
 
+impl Transaction {
+    /// Starts writing. The groups of an earlier coordinator stay closed.
+    pub fn coordinator(&mut self) -> MutatorCoordinator<'_> {
+        MutatorCoordinator::new(self)
+    }
+}
+
 impl<'t> MutatorCoordinator<'t> {
-    pub(crate) fn new(transaction: &'t mut Transaction) -> Self {
+    fn new(transaction: &'t mut Transaction) -> Self {
         Self { transaction, creates_partitions: true, inserts: None, deletes: None }
     }
 
@@ -49,16 +56,26 @@ impl<'t> MutatorCoordinator<'t> {
     ///
     /// [`Error::BucketId`], [`Error::GroupRevisited`] and [`Error::PartitionCreation`], among others.
     pub fn insert(&mut self, partition: &[Value], bucket: u32, rows: &RecordBatch) -> Result<()> {
-        let partition = self.partition(partition)?;
+        self.insert_in(&self.partition(partition, false)?, bucket, rows)
+    }
+
+    pub(crate) fn insert_in(
+        &mut self,
+        partition: &Partition,
+        bucket: u32,
+        rows: &RecordBatch,
+    ) -> Result<()> {
+        self.transaction.check()?;
+        let write_id = self.transaction.write_id();
         self.check_buckets(std::iter::repeat_n(bucket, rows.num_rows()), Some(rows))?;
         if rows.num_rows() == 0 {
             return Ok(());
         }
         self.transaction.order.check_group(&partition.name, bucket)?;
-        self.transaction.prepare(&partition, self.creates_partitions)?;
+        self.transaction.prepare(partition, self.creates_partitions)?;
         self.writing(|this| {
-            this.enter(&partition, bucket, &[])?;
-            this.file(Content::Inserts, &partition, bucket)?.insert(rows)
+            this.enter(partition, bucket, &[])?;
+            this.file(Content::Inserts, partition, bucket)?.insert(write_id, rows)
         })
     }
 
@@ -74,7 +91,7 @@ impl<'t> MutatorCoordinator<'t> {
         targets: &[RowId],
         rows: &RecordBatch,
     ) -> Result<()> {
-        self.change(partition, targets, Some(rows), Some(rows))
+        self.change(&self.partition(partition, true)?, targets, Some(rows), Some(rows))
     }
 
     /// Deletes the targets. If their rows are given, their buckets are checked against them.
@@ -88,7 +105,7 @@ impl<'t> MutatorCoordinator<'t> {
         targets: &[RowId],
         rows: Option<&RecordBatch>,
     ) -> Result<()> {
-        self.change(partition, targets, rows, None)
+        self.change(&self.partition(partition, true)?, targets, rows, None)
     }
 
     /// Ends the open stripes, which frees their rows' memory. Only a commit makes rows visible.
@@ -105,29 +122,31 @@ impl<'t> MutatorCoordinator<'t> {
         self.writing(Self::close_group)
     }
 
-    fn change(
+    pub(crate) fn change(
         &mut self,
-        partition: &[Value],
+        partition: &Partition,
         targets: &[RowId],
         checked: Option<&RecordBatch>,
         replacements: Option<&RecordBatch>,
     ) -> Result<()> {
-        let partition = self.partition(partition)?;
+        self.transaction.check()?;
+        let by = self.transaction.write_id();
         self.check_buckets(targets.iter().map(RowId::bucket), checked)?;
         if targets.is_empty() {
             return Ok(());
         }
         self.transaction.order.check_targets(&partition.name, targets)?;
-        self.transaction.prepare(&partition, false)?;
+        self.transaction.prepare(partition, false)?;
         self.writing(|this| {
             let mut done = 0;
             for run in runs(targets) {
                 let bucket = run[0].bucket();
-                this.enter(&partition, bucket, run)?;
-                this.file(Content::Deletes, &partition, bucket)?.delete(run)?;
+                this.enter(partition, bucket, run)?;
+                let events: Vec<_> = run.iter().map(|&id| Event { id, by }).collect();
+                this.file(Content::Deletes, partition, bucket)?.delete(&events)?;
                 if let Some(rows) = replacements {
                     let rows = rows.slice(done, run.len());
-                    this.file(Content::Inserts, &partition, bucket)?.insert(&rows)?;
+                    this.file(Content::Inserts, partition, bucket)?.insert(by, &rows)?;
                 }
                 done += run.len();
             }
@@ -135,9 +154,18 @@ impl<'t> MutatorCoordinator<'t> {
         })
     }
 
-    fn partition(&self, values: &[Value]) -> Result<Partition> {
-        self.transaction.check()?;
-        Partition::new(self.transaction.table().partition_columns(), values)
+    /// An identifier is unique only in its partition, so with `names_rows` there must be just one.
+    fn partition(&self, values: &[Value], names_rows: bool) -> Result<Partition> {
+        let columns = self.transaction.table().partition_columns();
+        match self.transaction.spellings.find(columns, values)? {
+            (Partition { name, .. }, twins) if names_rows && !twins.is_empty() => {
+                refuse!(
+                    "partitions {name:?} and {:?} have the same values; use a merge",
+                    twins[0].name
+                )
+            }
+            (partition, _) => Ok(partition),
+        }
     }
 
     fn check_buckets(

@@ -1,20 +1,21 @@
-//! One `bucket_N` file of a delta: inserts or deletes, wrapped as Hive's events.
+//! One `bucket_N` file of a delta or base: inserts or deletes, wrapped as Hive's events.
 
 use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int32Array, Int64Array, NullArray, RecordBatch, StructArray};
+use arrow::array::{ArrayRef, Int32Array, Int64Array, NullArray, RecordBatch, StructArray};
 
 use crate::directory::{Directory, Upload};
 use crate::error::{Error, Result};
-use crate::rules::layout::{Content, delta_name};
+use crate::rules::layout::Content;
 use crate::rules::row_id::bucket_property;
-use crate::{Column, RowId, Table, Type, orc};
+use crate::{Column, RowId, Table, Type, arrays, orc};
 
 /// Hive knows an ACID file by these names, in this case.
 pub(crate) const EVENT_FIELDS: [&str; 6] =
     ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"];
 pub(crate) const INSERT: i32 = 0;
+pub(crate) const UPDATE: i32 = 1;
 pub(crate) const DELETE: i32 = 2;
 const ACID_VERSION: &str = "2";
 /// Before encoding and compression.
@@ -22,10 +23,23 @@ const STRIPE_BYTES: usize = 64 << 20;
 /// A stripe's size is checked after this many rows.
 const SLICE_ROWS: usize = 1024;
 
+/// The row that an insert or delete is about, and the write that made it.
+#[derive(Clone, Copy)]
+pub(crate) struct Event {
+    pub(crate) id: RowId,
+    pub(crate) by: i64,
+}
+
+/// Says that a directory is in the layout of Hive 3 and later.
+pub(crate) fn mark_layer(layer: &Directory) -> Result<()> {
+    layer.put("_orc_acid_version", ACID_VERSION)
+}
+
 pub(crate) struct DeltaFile {
     content: Content,
-    write_id: i64,
     bucket: u32,
+    /// With the types of the key's columns.
+    keys: Option<(orc::KeyIndexer, Vec<Type>)>,
     writer: orc::Writer,
     upload: Upload,
     stripe_bytes: usize,
@@ -37,31 +51,28 @@ pub(crate) struct DeltaFile {
 }
 
 impl DeltaFile {
+    /// `key` has the places of the data columns by which rows will be searched for, if any.
     pub(crate) fn create(
         table: &Table,
-        partition: &Directory,
+        layer: &Directory,
         content: Content,
-        write_id: i64,
         bucket: u32,
-        marks_directory: bool,
+        key: &[usize],
     ) -> Result<Self> {
-        let directory = partition.join(&delta_name(content, write_id))?;
-        if marks_directory {
-            let mut mark = directory.create("_orc_acid_version")?;
-            mark.write(ACID_VERSION.as_bytes())?;
-            mark.finish()?;
-        }
-        let row = Type::Struct(table.data_columns().to_vec());
+        let row = Type::Struct(table.spelled.as_deref().unwrap_or(table.data_columns()).to_vec());
         let kinds = [Type::Int, Type::BigInt, Type::Int, Type::BigInt, Type::BigInt, row];
         let columns = EVENT_FIELDS.into_iter().zip(kinds);
         let columns = columns.map(|(name, kind)| Column { name: name.into(), kind }).collect();
         let stripe_bytes = table.property("orc.stripe.size").and_then(|size| size.parse().ok());
         Ok(Self {
             content,
-            write_id,
             bucket,
+            keys: (!key.is_empty()).then(|| {
+                let kinds = key.iter().map(|place| table.columns[*place].kind.clone());
+                (orc::KeyIndexer::new(key.to_vec()), kinds.collect())
+            }),
             writer: orc::Writer::new(columns, orc::Codec::named(table.property("orc.compress"))),
-            upload: directory.create(&format!("bucket_{bucket:05}"))?,
+            upload: layer.create(&format!("bucket_{bucket:05}"))?,
             stripe_bytes: stripe_bytes.unwrap_or(STRIPE_BYTES),
             events: 0,
             key_index: String::new(),
@@ -69,57 +80,82 @@ impl DeltaFile {
         })
     }
 
-    pub(crate) fn insert(&mut self, rows: &RecordBatch) -> Result<()> {
-        let (write_id, bucket_property) = (self.write_id, bucket_property(self.bucket, 0));
+    /// Adds new rows of this write.
+    pub(crate) fn insert(&mut self, write_id: i64, rows: &RecordBatch) -> Result<()> {
+        let bucket_property = bucket_property(self.bucket, 0);
+        let ids = (self.events..).take(rows.num_rows()).map(|row| RowId {
+            write_id,
+            bucket_property,
+            row,
+        });
+        self.insert_as(&ids.map(|id| Event { id, by: write_id }).collect::<Vec<_>>(), rows)
+    }
+
+    /// Adds rows that have their identifiers already.
+    pub(crate) fn insert_as(&mut self, events: &[Event], rows: &RecordBatch) -> Result<()> {
         let rows = StructArray::from(rows.clone());
-        for start in (0..rows.len()).step_by(SLICE_ROWS) {
-            let slice = rows.slice(start, SLICE_ROWS.min(rows.len() - start));
-            let numbers = self.events..self.events + slice.len() as i64;
-            let ids: Vec<_> = numbers.map(|row| RowId { write_id, bucket_property, row }).collect();
-            self.append(INSERT, &ids, Arc::new(slice))?;
+        for (start, events) in (0..).step_by(SLICE_ROWS).zip(events.chunks(SLICE_ROWS)) {
+            let slice = rows.slice(start, events.len());
+            if let Some((indexer, kinds)) = &mut self.keys {
+                let columns = indexer.places.iter().zip(&*kinds);
+                let columns =
+                    columns.map(|(place, kind)| (kind, arrays::values(kind, slice.column(*place))));
+                indexer.add(&columns.collect::<Vec<_>>());
+            }
+            self.append(INSERT, events, Arc::new(slice))?;
         }
         Ok(())
     }
 
-    pub(crate) fn delete(&mut self, targets: &[RowId]) -> Result<()> {
-        let mut slices = targets.chunks(SLICE_ROWS);
-        slices.try_for_each(|ids| self.append(DELETE, ids, Arc::new(NullArray::new(ids.len()))))
+    pub(crate) fn delete(&mut self, events: &[Event]) -> Result<()> {
+        let mut slices = events.chunks(SLICE_ROWS);
+        slices
+            .try_for_each(|slice| self.append(DELETE, slice, Arc::new(NullArray::new(slice.len()))))
     }
 
-    fn append(&mut self, operation: i32, ids: &[RowId], rows: ArrayRef) -> Result<()> {
+    fn append(&mut self, operation: i32, events: &[Event], rows: ArrayRef) -> Result<()> {
         let arrays: [ArrayRef; 6] = [
-            Arc::new(Int32Array::from_value(operation, ids.len())),
-            Arc::new(Int64Array::from_iter_values(ids.iter().map(|id| id.write_id))),
-            Arc::new(Int32Array::from_iter_values(ids.iter().map(|id| id.bucket_property))),
-            Arc::new(Int64Array::from_iter_values(ids.iter().map(|id| id.row))),
-            Arc::new(Int64Array::from_value(self.write_id, ids.len())),
+            Arc::new(Int32Array::from_value(operation, events.len())),
+            Arc::new(Int64Array::from_iter_values(events.iter().map(|e| e.id.write_id))),
+            Arc::new(Int32Array::from_iter_values(events.iter().map(|e| e.id.bucket_property))),
+            Arc::new(Int64Array::from_iter_values(events.iter().map(|e| e.id.row))),
+            Arc::new(Int64Array::from_iter_values(events.iter().map(|e| e.by))),
             rows,
         ];
         StructArray::try_from(EVENT_FIELDS.into_iter().zip(arrays).collect::<Vec<_>>())
             .and_then(|events| self.writer.append(&events))
             .map_err(|error| Error::Invalid(format!("cannot encode the batch: {error}")))?;
-        self.events += ids.len() as i64;
-        self.last_key = ids.last().copied();
-        if self.writer.buffered_bytes() >= self.stripe_bytes { self.end_stripe() } else { Ok(()) }
+        self.events += events.len() as i64;
+        self.last_key = events.last().map(|event| event.id);
+        let is_full = self.writer.buffered_bytes() >= self.stripe_bytes
+            || self.writer.buffered_rows() + SLICE_ROWS > orc::KeyIndexer::MAX_ROWS;
+        if is_full { self.end_stripe() } else { Ok(()) }
     }
 
     pub(crate) fn end_stripe(&mut self) -> Result<()> {
         let Some(key) = self.last_key.take() else { return Ok(()) };
         let _ = write!(self.key_index, "{key};");
-        self.upload.write(&self.writer.end_stripe())
+        let index = self.keys.as_mut().map(|(indexer, _)| indexer.end_stripe());
+        self.upload.write(&self.writer.end_stripe(&index.unwrap_or_default()))
     }
 
+    /// A file without events is not written.
     pub(crate) fn close(mut self) -> Result<()> {
+        if self.events == 0 {
+            return Ok(());
+        }
         self.end_stripe()?;
         let counts = match self.content {
             Content::Deletes => format!("0,0,{}", self.events),
             _ => format!("{},0,0", self.events),
         };
-        self.upload.write(&self.writer.finish(&[
-            ("hive.acid.key.index", &self.key_index),
-            ("hive.acid.stats", &counts),
-            ("hive.acid.version", ACID_VERSION),
-        ]))?;
+        let mut metadata = vec![
+            ("hive.acid.key.index", self.key_index),
+            ("hive.acid.stats", counts),
+            ("hive.acid.version", ACID_VERSION.into()),
+        ];
+        metadata.extend(self.keys.map(|(indexer, _)| indexer.metadata()));
+        self.upload.write(&self.writer.finish(metadata))?;
         self.upload.finish()
     }
 }

@@ -1,42 +1,28 @@
 //! Values as JSON. Numbers never pass through floating point, so decimals keep every digit.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
-use std::fmt;
 use std::io::{self, Write};
 
+use braidstream_tabular::Members;
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::error::{Error, Result, excerpt, refuse};
+use crate::rules::value::NANOS_PER_SECOND;
 use crate::{Column, Type, Value};
 
-/// An object's members in order, repeats included, with their values still unparsed.
-pub(crate) struct Members<'a>(pub(crate) Vec<(Cow<'a, str>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("one JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        #[derive(Deserialize)]
-        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-        while let Some((Name(name), value)) = map.next_entry()? {
-            self.0.push((name, value));
-        }
-        Ok(self)
-    }
+/// What a timestamp counts since 1970, where it is given as a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EpochUnit {
+    /// As Unix does.
+    Seconds,
+    /// As Kafka Connect and Debezium's `Timestamp` do.
+    Milliseconds,
+    /// As Debezium's `MicroTimestamp` does.
+    Microseconds,
+    /// As Debezium's `NanoTimestamp` does.
+    Nanoseconds,
 }
 
 fn decode<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
@@ -46,26 +32,49 @@ fn decode<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
 impl Type {
     /// Parses one JSON value as this type.
     pub fn parse_json(&self, json: &str) -> Result<Value> {
-        parse(self, decode(json)?)
+        parse_text(self, json, None)
+    }
+
+    /// Writes a value of this type as the JSON that [`parse_json`](Self::parse_json) takes.
+    pub fn write_json(&self, value: &Value, out: &mut impl Write) -> io::Result<()> {
+        write(self, value, out)
     }
 }
 
-pub(crate) fn parse(kind: &Type, raw: &RawValue) -> Result<Value> {
+pub(crate) fn parse_text(kind: &Type, json: &str, epoch: Option<EpochUnit>) -> Result<Value> {
+    parse(kind, decode(json)?, epoch)
+}
+
+/// A timestamp as a count of units since 1970, or a date as a count of days.
+pub(crate) fn since_1970(kind: &Type, count: &str, unit: EpochUnit) -> Result<Value> {
+    let Value::Integer(count) = Type::BigInt.parse_value(count)? else { return Ok(Value::Null) };
+    let value = match (kind, unit) {
+        (Type::Date, _) => Value::Date(count.clamp(i32::MIN.into(), i32::MAX.into()) as i32),
+        (_, EpochUnit::Seconds) => Value::Timestamp(i128::from(count) * NANOS_PER_SECOND),
+        (_, EpochUnit::Milliseconds) => Value::Timestamp(i128::from(count) * 1_000_000),
+        (_, EpochUnit::Microseconds) => Value::Timestamp(i128::from(count) * 1_000),
+        (_, EpochUnit::Nanoseconds) => Value::Timestamp(count.into()),
+    };
+    kind.check(&value).map(|()| value)
+}
+
+pub(crate) fn parse(kind: &Type, raw: &RawValue, epoch: Option<EpochUnit>) -> Result<Value> {
     use Type::*;
-    let json = raw.get();
+    let (json, parse) = (raw.get(), |kind, raw| parse(kind, raw, epoch));
     match (json.as_bytes()[0], kind) {
         (b'n', _) => Ok(Value::Null),
         (b't' | b'f', Boolean)
         | (b'-' | b'0'..=b'9', TinyInt | SmallInt | Int | BigInt | Float | Double | Decimal(..)) => {
             kind.parse_value(json)
         }
-        (b'"', Float | Double) if ["\"NaN\"", "\"Infinity\"", "\"-Infinity\""].contains(&json) => {
-            kind.parse_value(json.trim_matches('"'))
+        (b'-' | b'0'..=b'9', Date | Timestamp | Instant) => match epoch {
+            Some(unit) => since_1970(kind, json, unit),
+            None => refuse!("the number {} is no {kind}; name its epoch unit", excerpt(json)),
+        },
+        // BigQuery, and any program that fears for their digits, writes numbers as strings.
+        (b'"', _) if kind.is_primitive() && *kind != Boolean => {
+            kind.parse_value(&decode::<std::string::String>(json)?)
         }
-        (
-            b'"',
-            String | Varchar(_) | Char(_) | Binary | Date | Timestamp | Instant | Decimal(..),
-        ) => kind.parse_value(&decode::<std::string::String>(json)?),
         (b'[', Array(item)) => {
             let items = decode::<Vec<&RawValue>>(json)?.into_iter().map(|raw| parse(item, raw));
             items.collect::<Result<_>>().map(Value::Array)
@@ -105,6 +114,12 @@ pub(crate) fn parse(kind: &Type, raw: &RawValue) -> Result<Value> {
             refuse!("the JSON {found} {} is not of type {kind}", excerpt(json.trim_matches('"')))
         }
     }
+}
+
+pub(crate) fn to_string(kind: &Type, value: &Value) -> io::Result<String> {
+    let mut json = Vec::new();
+    write(kind, value, &mut json)?;
+    String::from_utf8(json).map_err(io::Error::other)
 }
 
 /// Writes `"name":value,...` without the braces.

@@ -37,7 +37,11 @@
 //! | Feature | What it adds |
 //! |---|---|
 //! | `sqlite` (default) | The embedded catalog |
+//! | `parquet` | Parquet as a merge's input |
 //! | `s3`, `gcs`, `hdfs` | Tables in those stores |
+
+// Only the embedded catalog compacts, and records layers.
+#![cfg_attr(not(feature = "sqlite"), allow(dead_code, unused_imports))]
 
 mod arrays;
 mod catalog;
@@ -54,13 +58,16 @@ mod transaction;
 
 /// The release of Arrow whose batches the coordinator takes.
 pub use arrow;
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Compacted};
 pub use coordinator::MutatorCoordinator;
 pub use error::Error;
+pub use json::EpochUnit;
 pub use merge::{Format, InputOptions, Merge, Progress, Spill, Summary};
 pub use rules::bucket::BucketHash;
+pub use rules::compaction::Compaction;
+pub use rules::name::TableName;
 pub use rules::row_id::RowId;
-pub use rules::table::{Table, TableName};
+pub use rules::table::Table;
 pub use rules::types::{Column, Type};
 pub use rules::value::Value;
 pub use rules::write_ids::ValidWriteIds;

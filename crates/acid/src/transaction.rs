@@ -4,14 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
-use crate::catalog::{Options, Session};
-use crate::delta::DeltaFile;
+use crate::catalog::Session;
+use crate::delta::{DeltaFile, mark_layer};
 use crate::directory::Directory;
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, Result};
 use crate::rules::layout::{Content, delta_name};
 use crate::rules::order::Order;
-use crate::rules::partition::Partition;
-use crate::{MutatorCoordinator, Snapshot, Table};
+use crate::rules::partition::{Partition, Spellings};
+use crate::snapshot::Part;
+use crate::{Catalog, Snapshot, Table, TableName};
 
 /// An open transaction, which holds its table's write lock. Dropping it aborts it.
 ///
@@ -19,10 +20,13 @@ use crate::{MutatorCoordinator, Snapshot, Table};
 pub struct Transaction {
     snapshot: Arc<Snapshot>,
     session: Box<dyn Session>,
-    options: Options,
+    catalog: Catalog,
+    name: TableName,
     write_id: i64,
-    /// By the names that we give them. Hive may have spelled a value another way, such as `007`.
     partitions: HashMap<String, Target>,
+    pub(crate) spellings: Arc<Spellings>,
+    /// The places of the data columns in the key of the merge that is written, if one is.
+    pub(crate) merge_key: Option<Vec<usize>>,
     pub(crate) order: Order,
     /// Whether the files may lack records that were accepted.
     pub(crate) damaged: bool,
@@ -30,46 +34,51 @@ pub struct Transaction {
 }
 
 struct Target {
-    /// As the catalog knows it.
-    partition: Partition,
     directory: Directory,
     announced: bool,
     written: BTreeSet<Content>,
 }
 
 impl Target {
-    fn new(partition: Partition, directory: Directory) -> Self {
-        Self { partition, directory, announced: false, written: BTreeSet::new() }
+    fn new(directory: Directory) -> Self {
+        Self { directory, announced: false, written: BTreeSet::new() }
+    }
+}
+
+impl Catalog {
+    /// Opens a transaction, waits for the table's write lock and takes a write id.
+    pub fn begin(&self, name: &TableName) -> Result<Transaction> {
+        let (snapshot, session) = self.session(name)?;
+        Transaction::new(self.clone(), name.clone(), snapshot, session)
     }
 }
 
 impl Transaction {
-    pub(crate) fn new(
+    fn new(
+        catalog: Catalog,
+        name: TableName,
         snapshot: Snapshot,
         session: Box<dyn Session>,
-        options: Options,
     ) -> Result<Self> {
-        let mut this = Self {
+        let (mut partitions, mut spellings) = (HashMap::new(), Spellings::default());
+        for Part { partition, values, directory, .. } in &snapshot.parts {
+            partitions.insert(partition.name.clone(), Target::new(directory.clone()));
+            spellings.add(snapshot.table().partition_columns(), values, partition);
+        }
+        let this = Self {
             snapshot: snapshot.into(),
             write_id: session.write_id(),
             session,
-            options,
-            partitions: HashMap::new(),
+            catalog,
+            name,
+            partitions,
+            spellings: spellings.into(),
+            merge_key: None,
             order: Order::default(),
             damaged: false,
             ended: false,
         };
-        let table = this.snapshot.table();
-        table.check_writable()?;
-        for part in &this.snapshot.parts {
-            let name = Partition::new(table.partition_columns(), &part.values)?.name;
-            let target = Target::new(part.partition.clone(), part.directory.clone());
-            if let Some(twin) = this.partitions.insert(name, target) {
-                let (a, b) = (twin.partition.name, &part.partition.name);
-                refuse!("partitions {a:?} and {b:?} have the same values; merge them in Hive");
-            }
-        }
-        Ok(this)
+        this.table().check_writable().map(|()| this)
     }
 
     /// The table as it was when the lock was granted, without this transaction's own changes.
@@ -87,17 +96,21 @@ impl Transaction {
         self.write_id
     }
 
-    /// Starts writing. The groups of an earlier coordinator stay closed.
-    pub fn coordinator(&mut self) -> MutatorCoordinator<'_> {
-        MutatorCoordinator::new(self)
-    }
-
     /// Makes the changes visible, and gives up the lock.
+    ///
+    /// After a [`Merge`](crate::Merge), the embedded catalog then compacts the partitions that have
+    /// passed the table's thresholds. If that fails, it is logged, and the commit stands.
     pub fn commit(mut self) -> Result<()> {
         self.check()?;
         let outcome = self.session.commit();
         // Files that may be committed must stay.
         self.ended = matches!(outcome, Ok(()) | Err(Error::CommitUnknown { .. }));
+        let (catalog, name) = (self.catalog.clone(), self.name.clone());
+        let was_merge = self.merge_key.is_some();
+        drop(self);
+        if outcome.is_ok() && was_merge {
+            catalog.compact_if_due(&name);
+        }
         outcome
     }
 
@@ -121,7 +134,7 @@ impl Transaction {
         if self.damaged {
             return Err(Error::Aborted("a write failed, or a coordinator was not closed".into()));
         }
-        self.options.check_stop()?;
+        self.catalog.options.check_stop()?;
         self.session.check()
     }
 
@@ -131,12 +144,11 @@ impl Transaction {
             let directory = self.session.create_partition(partition).map_err(|error| {
                 Error::PartitionCreation { partition: partition.name.clone(), source: error.into() }
             })?;
-            self.partitions
-                .insert(partition.name.clone(), Target::new(partition.clone(), directory));
+            self.partitions.insert(partition.name.clone(), Target::new(directory));
         }
         let target = target(&mut self.partitions, partition)?;
         if !target.announced {
-            self.session.announce(&target.partition)?;
+            self.session.announce(partition)?;
             target.announced = true;
         }
         Ok(())
@@ -149,15 +161,12 @@ impl Transaction {
         bucket: u32,
     ) -> Result<DeltaFile> {
         let target = target(&mut self.partitions, partition)?;
-        let first = target.written.insert(content);
-        DeltaFile::create(
-            self.snapshot.table(),
-            &target.directory,
-            content,
-            self.write_id,
-            bucket,
-            first,
-        )
+        let layer = target.directory.join(&delta_name(content, self.write_id))?;
+        if target.written.insert(content) {
+            mark_layer(&layer)?;
+        }
+        let key = self.merge_key.as_deref().filter(|_| content != Content::Deletes);
+        DeltaFile::create(self.snapshot.table(), &layer, content, bucket, key.unwrap_or_default())
     }
 }
 

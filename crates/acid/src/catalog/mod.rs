@@ -12,13 +12,27 @@ use std::time::{Duration, Instant};
 use crate::directory::Directory;
 use crate::error::{Error, Result};
 use crate::rules::partition::Partition;
-use crate::{Snapshot, Table, TableName, Transaction};
+use crate::{Compaction, Snapshot, Table, TableName};
 
 /// A Hive metastore, or the embedded catalog. Clones share it, and threads may share one.
 #[derive(Clone, Debug)]
 pub struct Catalog {
     backend: Arc<dyn Backend>,
-    options: Options,
+    pub(crate) options: Options,
+}
+
+/// What [`Catalog::compact`] did.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Compacted {
+    /// How many partitions were rewritten. A table without partitions counts as one.
+    pub partitions: u64,
+    /// How many directories that a compaction has replaced were removed.
+    pub removed: u64,
+    /// How many such directories stay for a reader. A later merge or compaction removes them.
+    pub kept: u64,
+    /// The numbers of the compactions that a metastore has queued, as `SHOW COMPACTIONS` has them.
+    pub queued: Vec<i64>,
 }
 
 impl Catalog {
@@ -48,6 +62,8 @@ impl Catalog {
             lock_timeout: Duration::from_secs(600),
             heartbeat: Duration::from_secs(15),
             stop: Arc::default(),
+            auto_compaction: true,
+            gregorian: false,
         };
         Self { backend: Arc::new(backend), options }
     }
@@ -74,6 +90,20 @@ impl Catalog {
         self
     }
 
+    /// Whether the embedded catalog compacts after a merge, when that is due. By default it does.
+    #[must_use]
+    pub fn with_auto_compaction(mut self, enabled: bool) -> Self {
+        self.options.auto_compaction = enabled;
+        self
+    }
+
+    /// Sets [`Snapshot::with_proleptic_gregorian`] for every table.
+    #[must_use]
+    pub fn with_proleptic_gregorian(mut self, gregorian: bool) -> Self {
+        self.options.gregorian = gregorian;
+        self
+    }
+
     /// Creates a transactional ORC table, and its database if that is missing.
     pub fn create_table(&self, name: &TableName, table: &Table) -> Result<()> {
         table.check_new()?;
@@ -92,13 +122,39 @@ impl Catalog {
 
     /// The table as it is now. Readers and writers do not wait for each other.
     pub fn read(&self, name: &TableName) -> Result<Snapshot> {
-        self.backend.read(name, &self.options)
+        Ok(self.backend.read(name, &self.options)?.with_proleptic_gregorian(self.options.gregorian))
     }
 
-    /// Opens a transaction, waits for the table's write lock and takes a write id.
-    pub fn begin(&self, name: &TableName) -> Result<Transaction> {
+    /// Waits for the table's write lock, and gives the table as it is then.
+    pub(crate) fn session(&self, name: &TableName) -> Result<(Snapshot, Box<dyn Session>)> {
         let (snapshot, session) = self.backend.begin(name, &self.options)?;
-        Transaction::new(snapshot, session, self.options.clone())
+        Ok((snapshot.with_proleptic_gregorian(self.options.gregorian), session))
+    }
+
+    /// Compacts the table, or the partitions that [`Rows::in_partitions`](crate::Rows::in_partitions)
+    /// would choose. Writers and readers go on meanwhile.
+    ///
+    /// The embedded catalog does the work, and then removes what no reader needs any more. A
+    /// metastore is only asked to queue it for Hive.
+    pub fn compact(
+        &self,
+        name: &TableName,
+        kind: Compaction,
+        partitions: &[(&str, &str)],
+    ) -> Result<Compacted> {
+        self.backend.compact(name, kind, partitions, &self.options)
+    }
+
+    pub(crate) fn compact_if_due(&self, name: &TableName) {
+        if self.options.auto_compaction
+            && let Err(error) = self.backend.compact_if_due(name, &self.options)
+        {
+            let cause = std::error::Error::source(&error).map(|cause| format!(": {cause}"));
+            tracing::warn!(
+                "{name} was changed, but not compacted: {error}{}",
+                cause.unwrap_or_default()
+            );
+        }
     }
 }
 
@@ -107,6 +163,8 @@ pub(crate) struct Options {
     lock_timeout: Duration,
     heartbeat: Duration,
     stop: Arc<AtomicBool>,
+    auto_compaction: bool,
+    gregorian: bool,
 }
 
 impl Options {
@@ -115,6 +173,10 @@ impl Options {
             true => Err(Error::Aborted("it was asked to stop".into())),
             false => Ok(()),
         }
+    }
+
+    fn without_waiting(&self) -> Self {
+        Self { lock_timeout: Duration::ZERO, ..self.clone() }
     }
 
     /// Asks for a lock until it is granted, or until the wait that began at `since` is too long.
@@ -149,6 +211,18 @@ trait Backend: fmt::Debug + Send + Sync {
     fn read(&self, name: &TableName, options: &Options) -> Result<Snapshot>;
     /// The snapshot has every write that committed before the lock was granted.
     fn begin(&self, name: &TableName, options: &Options) -> Result<(Snapshot, Box<dyn Session>)>;
+    fn compact(
+        &self,
+        name: &TableName,
+        kind: Compaction,
+        partitions: &[(&str, &str)],
+        options: &Options,
+    ) -> Result<Compacted>;
+
+    /// Hive has an initiator of its own.
+    fn compact_if_due(&self, _: &TableName, _: &Options) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A catalog's side of a transaction that holds the write lock.

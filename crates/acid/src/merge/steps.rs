@@ -4,14 +4,16 @@
 //! and then either a row identifier or a change's number and its row.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 
+use super::matching::Outcome;
 use super::sort::Sorter;
 use super::{Progress, Spill, decode, encode};
 use crate::error::Result;
-use crate::rules::partition::Partition;
-use crate::{RowId, Table, Transaction, Value};
+use crate::rules::partition::{Partition, Spellings};
+use crate::{RowId, Snapshot, Transaction, Value};
 
 const DELETE: u8 = 0;
 const INSERT: u8 = 1;
@@ -20,68 +22,77 @@ const HEAD_BYTES: usize = 9;
 const BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 4 << 20;
 
-pub(super) struct Steps<'a> {
-    table: &'a Table,
+pub(super) struct Steps {
+    snapshot: Arc<Snapshot>,
+    spellings: Arc<Spellings>,
     spill: Spill,
     sorter: Sorter,
     count: u64,
-    partitions: Vec<Vec<Value>>,
+    /// Those of the snapshot's parts, and then the new ones.
+    partitions: Vec<Partition>,
     /// Different values, such as null and an empty text, can name one partition.
-    numbers_by_name: HashMap<String, u32>,
-    numbers_by_values: HashMap<Vec<u8>, u32>,
+    numbers_by_name: HashMap<String, usize>,
+    numbers_by_values: HashMap<Vec<u8>, usize>,
 }
 
-impl<'a> Steps<'a> {
-    pub(super) fn new(table: &'a Table, spill: &Spill) -> Self {
+impl Steps {
+    pub(super) fn new(transaction: &Transaction, spill: &Spill) -> Self {
+        let snapshot = transaction.snapshot();
+        let partitions: Vec<_> = snapshot.parts.iter().map(|part| part.partition.clone()).collect();
         Self {
-            table,
+            snapshot,
+            spellings: transaction.spellings.clone(),
             spill: spill.clone(),
             sorter: spill.sorter(),
             count: 0,
-            partitions: Vec::new(),
-            numbers_by_name: HashMap::new(),
+            numbers_by_name: partitions.iter().map(|p| p.name.clone()).zip(0..).collect(),
             numbers_by_values: HashMap::new(),
+            partitions,
         }
     }
 
-    fn head(&mut self, partition: &[Value], bucket: u32, action: u8) -> Result<Vec<u8>> {
-        let encoded = encode(&partition)?;
-        let number = match self.numbers_by_values.get(&encoded) {
-            Some(number) => *number,
-            None => {
-                let name = Partition::new(self.table.partition_columns(), partition)?.name;
-                let number = *self.numbers_by_name.entry(name).or_insert_with(|| {
-                    self.partitions.push(partition.to_vec());
-                    self.partitions.len() as u32 - 1
-                });
-                *self.numbers_by_values.entry(encoded).or_insert(number)
-            }
-        };
-        let mut head = Vec::with_capacity(32);
-        head.put_u32(number);
-        head.put_u32(bucket);
-        head.put_u8(action);
-        Ok(head)
+    pub(super) fn add(&mut self, Outcome { removed, written }: Outcome<'_>) -> Result<()> {
+        for (partition, id) in removed {
+            // Flipped sign bits make bytes sort like numbers.
+            let mut target = Vec::with_capacity(20);
+            target.put_i64(id.write_id ^ i64::MIN);
+            target.put_i32(id.bucket_property ^ i32::MIN);
+            target.put_i64(id.row ^ i64::MIN);
+            self.push(*partition, id.bucket(), DELETE, &target, &[])?;
+        }
+        let Some((number, encoded)) = written else { return Ok(()) };
+        let (row, table): (Vec<Value>, _) = (decode(encoded)?, self.snapshot.table());
+        let (bucket, values) = (table.bucket_of(&row), &row[table.stored..]);
+        let partition = self.number_of(values)?;
+        self.push(partition, bucket, INSERT, &number.to_be_bytes(), encoded)
     }
 
-    /// The step that would delete a row. Flipped sign bits make bytes sort like numbers.
-    pub(super) fn delete(&mut self, partition: &[Value], id: RowId) -> Result<Vec<u8>> {
-        let mut step = self.head(partition, id.bucket(), DELETE)?;
-        step.put_i64(id.write_id ^ i64::MIN);
-        step.put_i32(id.bucket_property ^ i32::MIN);
-        step.put_i64(id.row ^ i64::MIN);
-        Ok(step)
+    fn number_of(&mut self, values: &[Value]) -> Result<usize> {
+        let encoded = encode(&values)?;
+        if let Some(number) = self.numbers_by_values.get(&encoded) {
+            return Ok(*number);
+        }
+        let (partition, _) =
+            self.spellings.find(self.snapshot.table().partition_columns(), values)?;
+        let number = *self.numbers_by_name.entry(partition.name.clone()).or_insert_with(|| {
+            self.partitions.push(partition);
+            self.partitions.len() - 1
+        });
+        Ok(*self.numbers_by_values.entry(encoded).or_insert(number))
     }
 
-    pub(super) fn push_insert(&mut self, number: &[u8], encoded: &[u8]) -> Result<()> {
-        let row: Vec<Value> = decode(encoded)?;
-        let head = self.head(&row[self.table.stored..], self.table.bucket_of(&row), INSERT)?;
-        self.push(&[&head, number, encoded])
-    }
-
-    pub(super) fn push(&mut self, parts: &[&[u8]]) -> Result<()> {
+    fn push(
+        &mut self,
+        partition: usize,
+        bucket: u32,
+        action: u8,
+        order: &[u8],
+        row: &[u8],
+    ) -> Result<()> {
         self.count += 1;
-        self.sorter.push(parts).map_err(|error| self.spill.failed(error))
+        let step =
+            [&(partition as u32).to_be_bytes(), &bucket.to_be_bytes(), &[action][..], order, row];
+        self.sorter.push(&step).map_err(|error| self.spill.failed(error))
     }
 
     pub(super) fn run(
@@ -115,10 +126,10 @@ impl<'a> Steps<'a> {
                     bucket_property: body.get_i32() ^ i32::MIN,
                     row: body.get_i64() ^ i64::MIN,
                 });
-                coordinator.delete(partition, &targets.collect::<Vec<_>>(), None)?;
+                coordinator.change(partition, &targets.collect::<Vec<_>>(), None, None)?;
             } else {
                 let rows = bodies.map(|body| decode(&body[8..])).collect::<Result<Vec<_>>>()?;
-                coordinator.insert(partition, bucket, &self.table.batch(&rows)?)?;
+                coordinator.insert_in(partition, bucket, &self.snapshot.table().batch(&rows)?)?;
             }
             written += batch.len() as u64;
             progress(Progress::Written { done: written, total: self.count });

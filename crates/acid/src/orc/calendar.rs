@@ -1,27 +1,44 @@
 //! Dates before October 1582, which Hive stores in the Julian calendar unless told otherwise.
 
+use std::sync::Once;
+
 use jiff::civil::Date;
 
-use crate::Value;
 use crate::rules::value::NANOS_PER_DAY;
 
 /// 1582-10-15.
-const FIRST_GREGORIAN_DAY: i32 = -141_427;
+pub(super) const FIRST_GREGORIAN_DAY: i32 = -141_427;
 
-/// Gives every date in the value the number that its day, month and year have today.
-pub(super) fn from_julian(value: &mut Value) {
-    match value {
-        Value::Date(days) => *days = relabel(*days),
-        Value::Timestamp(nanos) => {
-            if let Ok(days) = i32::try_from(nanos.div_euclid(NANOS_PER_DAY)) {
-                *nanos += i128::from(relabel(days) - days) * NANOS_PER_DAY;
-            }
+/// How a file numbers its days.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Calendar {
+    Gregorian,
+    Julian,
+    /// The file does not say. Hive 2 meant Julian and Hive 3.1 Gregorian; Hive 4 reads the first.
+    PresumedJulian,
+}
+
+impl Calendar {
+    /// The number that this day's day, month and year have in the Gregorian calendar.
+    pub(super) fn day(self, days: i32) -> i32 {
+        static DOUBT: Once = Once::new();
+        if self == Self::PresumedJulian && days < FIRST_GREGORIAN_DAY {
+            DOUBT.call_once(|| {
+                tracing::warn!(
+                    "a file with dates before 1582 names no calendar, and is read as Julian; \
+                     if Hive 3.1 wrote it, set orc.proleptic.gregorian.default"
+                );
+            });
         }
-        Value::Array(values) | Value::Struct(values) => values.iter_mut().for_each(from_julian),
-        Value::Map(entries) => {
-            entries.iter_mut().flat_map(|(key, value)| [key, value]).for_each(from_julian);
+        if self == Self::Gregorian { days } else { relabel(days) }
+    }
+
+    pub(super) fn time(self, nanos: i128) -> i128 {
+        if nanos >= i128::from(FIRST_GREGORIAN_DAY) * NANOS_PER_DAY {
+            return nanos;
         }
-        _ => {}
+        let days = i32::try_from(nanos.div_euclid(NANOS_PER_DAY));
+        nanos + days.map_or(0, |days| i128::from(self.day(days) - days) * NANOS_PER_DAY)
     }
 }
 

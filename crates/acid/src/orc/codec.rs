@@ -3,7 +3,10 @@
 use libdeflater::{CompressionLvl, Compressor};
 use orc_rust::proto::CompressionKind;
 
-pub(super) const BLOCK_BYTES: usize = 256 << 10;
+/// A search decompresses one block of each stream for each row that it finds.
+pub(super) const BLOCK_BYTES: usize = 32 << 10;
+/// Shorter blocks hardly shrink, and small deltas have many.
+const LEAST_COMPRESSED_BYTES: usize = 128;
 const ZLIB_LEVEL: i32 = 1;
 
 pub(crate) enum Codec {
@@ -34,20 +37,23 @@ impl Codec {
         }
     }
 
-    /// Appends the stream to `out`, and returns how many bytes that took.
-    pub(super) fn compress(&mut self, stream: &[u8], out: &mut Vec<u8>) -> u64 {
-        let start = out.len();
-        if let Self::None = self {
-            out.extend_from_slice(stream);
-        } else {
-            stream.chunks(BLOCK_BYTES).for_each(|block| self.compress_block(block, out));
+    /// Appends the stream to `out`, and returns where each block starts and the last one ends,
+    /// counted from the stream's start.
+    pub(super) fn compress(&mut self, stream: &[u8], out: &mut Vec<u8>) -> Vec<u64> {
+        let (start, mut edges) = (out.len(), vec![0]);
+        for block in stream.chunks(BLOCK_BYTES) {
+            match self {
+                Self::None => out.extend_from_slice(block),
+                _ => self.compress_block(block, out),
+            }
+            edges.push((out.len() - start) as u64);
         }
-        (out.len() - start) as u64
+        edges
     }
 
-    pub(super) fn block_header(length: usize, is_original: bool) -> [u8; 3] {
-        let [low, middle, high, ..] = (length << 1 | usize::from(is_original)).to_le_bytes();
-        [low, middle, high]
+    /// Appends the message to `out`, and returns how many bytes that took.
+    pub(super) fn message(&mut self, message: &impl prost::Message, out: &mut Vec<u8>) -> u64 {
+        self.compress(&message.encode_to_vec(), out).pop().unwrap_or_default()
     }
 
     fn compress_block(&mut self, block: &[u8], out: &mut Vec<u8>) {
@@ -55,6 +61,7 @@ impl Codec {
         out.resize(body + snap::raw::max_compress_len(block.len()), 0);
         let room = &mut out[body..];
         let compressed = match self {
+            _ if block.len() < LEAST_COMPRESSED_BYTES => None,
             Self::None => None,
             Self::Zlib(deflate) => deflate.deflate_compress(block, room).ok(),
             Self::Snappy(snappy) => snappy.compress(block, room).ok(),
@@ -68,7 +75,8 @@ impl Codec {
                 (block.len(), true)
             }
         };
-        out[body - 3..body].copy_from_slice(&Self::block_header(length, is_original));
+        let header = (length << 1 | usize::from(is_original)).to_le_bytes();
+        out[body - 3..body].copy_from_slice(&header[..3]);
         out.truncate(body + length);
     }
 }

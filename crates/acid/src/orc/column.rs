@@ -7,14 +7,13 @@ use foldhash::HashMap;
 use orc_rust::proto::column_encoding::Kind as Encoding;
 use orc_rust::proto::stream::Kind as Stream;
 
+use super::ORC_EPOCH;
 use super::runs::{self, Sign};
 use super::statistics::Statistics;
-use super::writer::Stripe;
+use super::stripe::Stripe;
 use crate::rules::value::NANOS_PER_SECOND;
 use crate::{Type, arrays};
 
-/// 2015-01-01, from which ORC counts seconds.
-const ORC_EPOCH: i64 = 1_420_070_400;
 /// After this many texts, a dictionary is given up as soon as most of them are distinct.
 const DICTIONARY_TRIAL: usize = 10_000;
 
@@ -27,7 +26,13 @@ pub(super) struct ColumnWriter {
     nanos: Vec<i64>,
     bytes: Vec<u8>,
     children: Vec<ColumnWriter>,
-    in_stripe: Statistics,
+    /// Where each group of rows starts, and the last one ends: among the slots, which nulls have
+    /// too, among the values, and in `bytes`.
+    slot_edges: Vec<usize>,
+    value_edges: Vec<usize>,
+    byte_edges: Vec<usize>,
+    in_group: Statistics,
+    in_groups: Vec<Statistics>,
     in_file: Statistics,
 }
 
@@ -41,7 +46,11 @@ impl ColumnWriter {
             nanos: Vec::new(),
             bytes: Vec::new(),
             children: kind.children().into_iter().map(Self::new).collect(),
-            in_stripe: Statistics::default(),
+            slot_edges: vec![0],
+            value_edges: vec![0],
+            byte_edges: vec![0],
+            in_group: Statistics::default(),
+            in_groups: Vec::new(),
             in_file: Statistics::default(),
         }
     }
@@ -58,7 +67,7 @@ impl ColumnWriter {
             return self.append_values(array);
         };
         self.present.append_buffer(nulls.inner());
-        self.in_stripe.has_null = true;
+        self.in_group.has_null = true;
         if nulls.null_count() == array.len() {
             return Ok(());
         }
@@ -71,12 +80,12 @@ impl ColumnWriter {
         if array.is_empty() {
             return Ok(());
         }
-        self.in_stripe.count += array.len() as u64;
+        self.in_group.count += array.len() as u64;
         match self.kind {
             Type::Boolean => {
                 let truths = array.as_boolean().values();
                 self.truths.append_buffer(truths);
-                self.in_stripe.add_to_sum(truths.count_set_bits() as i128);
+                self.in_group.add_to_sum(truths.count_set_bits() as i128);
             }
             Type::TinyInt => self.append_integers::<Int8Type>(array),
             Type::SmallInt => self.append_integers::<Int16Type>(array),
@@ -86,20 +95,21 @@ impl ColumnWriter {
             Type::Float => {
                 for &x in array.as_primitive::<Float32Type>().values() {
                     self.bytes.extend_from_slice(&x.to_le_bytes());
-                    self.in_stripe.add_float(x.into());
+                    self.in_group.add_float(x.into());
                 }
             }
             Type::Double => {
                 for &x in array.as_primitive::<Float64Type>().values() {
                     self.bytes.extend_from_slice(&x.to_le_bytes());
-                    self.in_stripe.add_float(x);
+                    self.in_group.add_float(x);
                 }
             }
             Type::Decimal(..) => {
-                for &digits in array.as_primitive::<Decimal128Type>().values() {
+                let all = array.as_primitive::<Decimal128Type>().values();
+                for digits in all {
                     runs::varint((digits << 1 ^ digits >> 127) as u128, &mut self.bytes);
-                    self.in_stripe.add_whole(digits);
                 }
+                self.in_group.add_wholes(all);
             }
             Type::String | Type::Varchar(_) => self.append_bytes(array.as_string::<i32>()),
             Type::Binary => self.append_bytes(array.as_binary::<i32>()),
@@ -111,7 +121,9 @@ impl ColumnWriter {
                 }
             }
             Type::Timestamp | Type::Instant => {
-                arrays::nanos(array).into_iter().for_each(|nanos| self.append_timestamp(nanos));
+                let all = arrays::nanos(array);
+                all.iter().for_each(|nanos| self.append_timestamp(*nanos));
+                self.in_group.add_wholes(&all);
             }
             Type::Array(_) => {
                 let lists = array.as_list::<i32>();
@@ -156,84 +168,110 @@ impl ColumnWriter {
     }
 
     fn append_timestamp(&mut self, since_1970: i128) {
-        self.in_stripe.add_whole(since_1970);
-        let seconds = since_1970.div_euclid(NANOS_PER_SECOND);
-        let mut nanos = (since_1970 - seconds * NANOS_PER_SECOND) as i64;
+        // Dividing 64 bits is many times quicker, and does for the years 1678 to 2261.
+        let seconds = match i64::try_from(since_1970) {
+            Ok(narrow) => narrow.div_euclid(NANOS_PER_SECOND as i64).into(),
+            Err(_) => since_1970.div_euclid(NANOS_PER_SECOND),
+        };
+        let mut nanos = (since_1970 - seconds * NANOS_PER_SECOND) as u32;
         // Java divides milliseconds toward zero, and every reader undoes that.
         let carry = i64::from(seconds < 0 && nanos > 999_999);
         self.integers.push(seconds as i64 + carry - ORC_EPOCH);
         // The low three bits count the trailing zeros that were dropped, less one.
         let mut zeros = 0;
-        if nanos != 0 && nanos % 100 == 0 {
+        if nanos != 0 && nanos.is_multiple_of(100) {
             (nanos, zeros) = (nanos / 100, 1);
-            while nanos % 10 == 0 && zeros < 7 {
-                (nanos, zeros) = (nanos / 10, zeros + 1);
+            for (unit, digits) in [(10_000, 4), (100, 2), (10, 1)] {
+                if nanos.is_multiple_of(unit) {
+                    (nanos, zeros) = (nanos / unit, zeros + digits);
+                }
             }
         }
-        self.nanos.push(nanos << 3 | zeros);
+        self.nanos.push(i64::from(nanos) << 3 | zeros);
     }
 
-    /// Moves what was appended, here and in the columns within, to the stripe.
-    pub(super) fn encode(&mut self, stripe: &mut Stripe<'_>) {
-        if self.in_stripe.has_null {
-            stripe.encode(Stream::Present, |out| runs::booleans(self.present.as_slice(), out));
-        }
+    /// Ends a group of rows, to which the row index will lead.
+    pub(super) fn end_group(&mut self) {
+        let mut statistics = std::mem::take(&mut self.in_group);
+        let first = self.value_edges[self.in_groups.len()];
         if !matches!(self.kind, Type::Timestamp | Type::Instant) {
-            self.in_stripe.add_integers(&self.integers);
+            statistics.add_integers(self.integers.get(first..).unwrap_or_default());
+        }
+        self.slot_edges.push(self.present.len());
+        self.value_edges.push(first + statistics.count as usize);
+        self.byte_edges.push(self.bytes.len());
+        self.in_groups.push(statistics);
+        self.children.iter_mut().for_each(Self::end_group);
+    }
+
+    /// Moves the ended groups, here and in the columns within, to the stripe.
+    pub(super) fn encode(&mut self, stripe: &mut Stripe<'_>) {
+        if self.in_groups.iter().any(|group| group.has_null) {
+            stripe.booleans(Stream::Present, self.present.as_slice(), &self.slot_edges);
         }
         let (encoding, dictionary_size) = self.encode_values(stripe);
-        stripe.end_column(encoding, dictionary_size, self.in_stripe.to_proto(&self.kind));
+        let groups = self.in_groups.iter().map(|group| group.to_proto(&self.kind)).collect();
+        let mut in_stripe = Statistics::default();
+        self.in_groups.drain(..).for_each(|group| in_stripe.merge(group));
+        stripe.end_column(encoding, dictionary_size, groups, in_stripe.to_proto(&self.kind));
 
-        self.in_file.merge(std::mem::take(&mut self.in_stripe));
+        self.in_file.merge(in_stripe);
         self.present.truncate(0);
         self.truths.truncate(0);
         self.integers.clear();
         self.nanos.clear();
         self.bytes.clear();
+        for edges in [&mut self.slot_edges, &mut self.value_edges, &mut self.byte_edges] {
+            edges.truncate(1);
+        }
         self.children.iter_mut().for_each(|child| child.encode(stripe));
     }
 
     fn encode_values(&mut self, stripe: &mut Stripe<'_>) -> (Encoding, Option<u32>) {
+        let edges = &self.value_edges[..];
         match self.kind {
             Type::Struct(_) => {}
-            Type::Boolean => {
-                stripe.encode(Stream::Data, |out| runs::booleans(self.truths.as_slice(), out));
-            }
+            Type::Boolean => stripe.booleans(Stream::Data, self.truths.as_slice(), edges),
             Type::TinyInt => {
                 let bytes: Vec<_> = self.integers.iter().map(|n| *n as u8).collect();
-                stripe.encode(Stream::Data, |out| runs::bytes(&bytes, out));
+                stripe.runs(Stream::Data, edges, |group, out| runs::bytes(&bytes[group], out));
             }
-            Type::Float | Type::Double => stripe.bytes(Stream::Data, &self.bytes),
+            Type::Float | Type::Double => stripe.bytes(Stream::Data, &self.bytes, &self.byte_edges),
             Type::SmallInt | Type::Int | Type::BigInt | Type::Date => {
-                stripe.integers(Stream::Data, &self.integers, Sign::Signed);
+                stripe.integers(Stream::Data, &self.integers, Sign::Signed, edges);
             }
             Type::Timestamp | Type::Instant => {
-                stripe.integers(Stream::Data, &self.integers, Sign::Signed);
-                stripe.integers(Stream::Secondary, &self.nanos, Sign::Unsigned);
+                stripe.integers(Stream::Data, &self.integers, Sign::Signed, edges);
+                stripe.integers(Stream::Secondary, &self.nanos, Sign::Unsigned, edges);
             }
             Type::Decimal(_, scale) => {
-                stripe.bytes(Stream::Data, &self.bytes);
-                let scales = vec![scale.into(); self.in_stripe.count as usize];
-                stripe.integers(Stream::Secondary, &scales, Sign::Signed);
+                stripe.bytes(Stream::Data, &self.bytes, &self.byte_edges);
+                let scales = vec![scale.into(); edges[edges.len() - 1]];
+                stripe.integers(Stream::Secondary, &scales, Sign::Signed, edges);
             }
             Type::Array(_) | Type::Map(..) => {
-                stripe.integers(Stream::Length, &self.integers, Sign::Unsigned);
+                stripe.integers(Stream::Length, &self.integers, Sign::Unsigned, edges);
             }
             Type::Binary | Type::String | Type::Varchar(_) | Type::Char(_) => {
                 if self.kind != Type::Binary {
-                    let texts = texts(&self.bytes, &self.integers);
+                    let mut texts = texts(&self.bytes, &self.integers);
                     if let Some((entries, indexes)) = dictionary(texts.clone()) {
-                        self.in_stripe.add_texts(entries.iter().copied());
-                        let lengths: Vec<_> = entries.iter().map(|e| e.len() as i64).collect();
-                        stripe.integers(Stream::Data, &indexes, Sign::Unsigned);
-                        stripe.integers(Stream::Length, &lengths, Sign::Unsigned);
-                        stripe.bytes(Stream::DictionaryData, &entries.concat());
+                        for (statistics, edge) in self.in_groups.iter_mut().zip(edges.windows(2)) {
+                            // The entries are in order.
+                            let group = indexes[edge[0]..edge[1]].iter();
+                            let extremes = group.clone().min().into_iter().chain(group.max());
+                            statistics.add_texts(extremes.map(|index| entries[*index as usize]));
+                        }
+                        stripe.integers(Stream::Data, &indexes, Sign::Unsigned, edges);
+                        stripe.dictionary(&entries);
                         return (Encoding::DictionaryV2, Some(entries.len() as u32));
                     }
-                    self.in_stripe.add_texts(texts);
+                    for statistics in &mut self.in_groups {
+                        statistics.add_texts(texts.by_ref().take(statistics.count as usize));
+                    }
                 }
-                stripe.bytes(Stream::Data, &self.bytes);
-                stripe.integers(Stream::Length, &self.integers, Sign::Unsigned);
+                stripe.bytes(Stream::Data, &self.bytes, &self.byte_edges);
+                stripe.integers(Stream::Length, &self.integers, Sign::Unsigned, edges);
             }
         }
         match self.kind {

@@ -1,179 +1,194 @@
-//! Reads chosen columns of an ORC file with orc-rust, one request for each stripe.
+//! Reads chosen cells of an ORC file, and tells from its indexes which rows are worth reading.
 
-use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ops::Range;
 
-use bytes::{Buf, Bytes};
-use orc_rust::array_decoder::{ArrayBatchDecoder, array_decoder_factory};
+use bytes::Bytes;
+use foldhash::HashMap;
 use orc_rust::proto;
-use orc_rust::reader::ChunkReader;
-use orc_rust::reader::metadata::{FileMetadata, read_metadata};
-use orc_rust::stripe::Stripe;
+use prost::Message;
 
-use super::{calendar, footer, schema};
-use crate::arrays::{arrow_type, values};
+use super::calendar::Calendar;
+use super::decoder::Decoder;
+use super::key_index::{self, KeyHash, KeyIndex};
+use super::stripe_reader::{StripeReader, blame};
+use super::tail::{self, Bounds, JAVA_WRITER, MAX_FOOTER_BYTES, Tail};
+use super::writer::WRITER_ID;
+use super::{Fault, Field, schema};
 use crate::directory::File;
-use crate::error::{Error, Result};
-use crate::{Column, Type, Value};
-
-/// Enough for most tails, and for the whole of most deltas.
-const TAIL_BYTES: u64 = 256 << 10;
+use crate::error::Result;
+use crate::{Type, Value};
 
 pub(crate) struct Reader {
-    source: Window,
-    metadata: FileMetadata,
-    columns: Vec<Column>,
-    julian: bool,
-    next_stripe: usize,
+    tail: Tail,
+    root: Type,
+    calendar: Calendar,
+    keys: Option<KeyIndex>,
+    /// Each stripe's statistics, once they have been needed.
+    statistics: Option<Vec<Bytes>>,
 }
 
 impl Reader {
-    pub(crate) fn open(file: File) -> Result<Self> {
-        let (name, size) = (file.to_string(), file.size);
-        let mut source = Window { file, start: 0, bytes: Bytes::new() };
-        source.load(size.saturating_sub(TAIL_BYTES), size)?;
-        let (metadata, columns, julian) = guarded(&name, || {
-            let footer = footer::read(&source)?;
-            let metadata = read_metadata(&mut source)?;
-            let columns = schema::columns_of(metadata.root_data_type().children())?;
-            let has_dates =
-                |kind: &Type| matches!(kind, Type::Date | Type::Timestamp | Type::Instant);
-            let julian =
-                columns.iter().any(|column| column.kind.any(has_dates)) && is_julian(&footer);
-            Ok((metadata, columns, julian))
-        })?;
-        Ok(Self { source, metadata, columns, julian, next_stripe: 0 })
+    /// With `gregorian`, that is the calendar of a file that names none.
+    pub(crate) fn open(file: &File, gregorian: bool) -> Result<Self> {
+        let tail = Tail::read(file.open()?).map_err(|fault| blame(file, fault))?;
+        let root = schema::parse(&tail.footer.types).map_err(|fault| blame(file, fault))?;
+        let calendar = match tail.footer.calendar() {
+            proto::CalendarKind::JulianGregorian => Calendar::Julian,
+            proto::CalendarKind::UnknownCalendar
+                if tail.footer.writer == JAVA_WRITER && !gregorian =>
+            {
+                Calendar::PresumedJulian
+            }
+            _ => Calendar::Gregorian,
+        };
+        // A program that joins files may copy the note, and leave the index behind.
+        let keys =
+            KeyIndex::find(&tail.footer.metadata).filter(|_| tail.footer.writer == WRITER_ID);
+        let keys = keys.filter(|keys| keys.lengths.len() == tail.footer.stripes.len());
+        Ok(Self { tail, root, calendar, keys, statistics: None })
     }
 
-    pub(crate) fn file(&self) -> &File {
-        &self.source.file
-    }
-
-    pub(crate) fn columns(&self) -> &[Column] {
-        &self.columns
+    /// The struct that each row is.
+    pub(crate) fn root(&self) -> Field<'_> {
+        Field { id: 0, kind: &self.root }
     }
 
     pub(crate) fn rows(&self) -> u64 {
-        self.metadata.number_of_rows()
+        self.tail.rows
     }
 
-    /// Starts on the next stripe. Each of `wanted` is a column, or a field of a struct column.
-    pub(crate) fn next_stripe(
-        &mut self,
-        wanted: &[(usize, Option<usize>)],
-    ) -> Result<Option<StripeReader>> {
-        let Some(place) = self.metadata.stripe_metadatas().get(self.next_stripe) else {
+    /// How many rows each stripe has.
+    pub(crate) fn stripes(&self) -> Vec<u64> {
+        self.tail.footer.stripes.iter().map(|stripe| stripe.number_of_rows()).collect()
+    }
+
+    /// The places of the columns by which a merge told this file's rows apart.
+    pub(crate) fn key(&self) -> Option<&[usize]> {
+        self.keys.as_ref().map(|keys| &keys.places[..])
+    }
+
+    /// The number by which to ask for a field's bounds, if they can be trusted.
+    pub(crate) fn bounded(&self, field: Field<'_>) -> Option<usize> {
+        (self.tail.has_sound_statistics && Bounds::exist_for(field.kind)).then_some(field.id)
+    }
+
+    /// The bounds of a column in a stripe, or else in the whole file.
+    pub(crate) fn bounds(&mut self, id: usize, stripe: Option<usize>) -> Result<Bounds> {
+        let mut find = || {
+            let Tail { streams, footer, metadata, .. } = &self.tail;
+            let Some(stripe) = stripe.filter(|_| footer.stripes.len() > 1) else {
+                return Ok(footer.statistics.get(id).cloned());
+            };
+            let all = match &self.statistics {
+                Some(all) => all,
+                None => {
+                    let whole = streams.whole(metadata.clone(), MAX_FOOTER_BYTES)?;
+                    self.statistics.insert(tail::list(whole)?)
+                }
+            };
+            let columns = all.get(stripe).filter(|_| all.len() == footer.stripes.len());
+            Ok(tail::list(columns.cloned().unwrap_or_default())?.into_iter().nth(id))
+        };
+        let bounds = find().and_then(|found| Bounds::decode(found.unwrap_or_default()));
+        bounds.map_err(|fault| blame(&self.tail.streams.file, fault))
+    }
+
+    /// The groups of a stripe that may hold these keys, if it has an index of its keys and they
+    /// are so few that probing it is quicker than reading every row.
+    pub(crate) fn groups_with(&self, stripe: usize, keys: &[KeyHash]) -> Result<Option<Vec<u64>>> {
+        let Some(length @ 1..) = self.keys.as_ref().map(|keys| keys.lengths[stripe] as u64) else {
             return Ok(None);
         };
-        self.next_stripe += 1;
-        let file = self.source.file.to_string();
-        let end = guarded(&file, || Ok(place.footer_offset() + place.footer_length()))?;
-        self.source.load(place.offset(), end)?;
-        guarded(&file, || {
-            let root = self.metadata.root_data_type();
-            let stripe = Stripe::new(&mut self.source, &self.metadata, root, place)?;
-            let mut decoders = Vec::new();
-            for &(column, field) in wanted {
-                let (mut stored, mut kind) =
-                    (stripe.columns()[column].clone(), &self.columns[column].kind);
-                if let Some(field) = field {
-                    (stored, kind) = (stored.children().swap_remove(field), kind.children()[field]);
-                }
-                decoders.push((
-                    kind.clone(),
-                    array_decoder_factory(&stored, &arrow_type(kind), &stripe)?,
-                ));
-            }
-            let left = stripe.number_of_rows();
-            Ok(Some(StripeReader { file: file.clone(), decoders, left, julian: self.julian }))
+        let (file, place) = (&self.tail.streams.file, &self.tail.footer.stripes[stripe]);
+        if keys.len() as u64 > place.number_of_rows() / 8 {
+            return Ok(None);
+        }
+        let start = footer_span(place).end;
+        key_index::search(
+            file.clone(),
+            start..start.saturating_add(length),
+            place.number_of_rows(),
+            keys,
+        )
+        .map(Some)
+        .map_err(|fault| blame(file, fault))
+    }
+
+    /// With `whole`, most of the stripe is expected to be read.
+    pub(crate) fn stripe(&self, stripe: usize, whole: bool) -> Result<StripeReader> {
+        let (mut streams, place) = (self.tail.streams.clone(), &self.tail.footer.stripes[stripe]);
+        if whole {
+            streams.file.expect(place.offset()..footer_span(place).end)?;
+        }
+        let footer = (streams.whole(footer_span(place), MAX_FOOTER_BYTES))
+            .and_then(|bytes| Ok(proto::StripeFooter::decode(bytes)?))
+            .map_err(|fault| blame(&streams.file, fault))?;
+        let (mut spans, mut end) = (HashMap::default(), place.offset());
+        for stream in &footer.streams {
+            let start = end;
+            end = end.saturating_add(stream.length());
+            spans.insert((stream.column() as usize, stream.kind.unwrap_or_default()), start..end);
+        }
+        if end > footer_span(place).start {
+            return Err(blame(&streams.file, "a stripe's streams do not fit in it".into()));
+        }
+        let (rows, stride) = (place.number_of_rows(), u64::from(self.tail.footer.stride));
+        let is_indexed = stride > 0 && place.index_length() > 0;
+        Ok(StripeReader {
+            streams,
+            footer,
+            spans,
+            indexes: HashMap::default(),
+            calendar: self.calendar,
+            rows,
+            stride: if is_indexed { stride } else { rows.max(1) },
         })
     }
 }
 
-pub(crate) struct StripeReader {
-    file: String,
-    decoders: Vec<(Type, Box<dyn ArrayBatchDecoder>)>,
-    left: usize,
-    julian: bool,
+fn footer_span(stripe: &proto::StripeInformation) -> Range<u64> {
+    let start = stripe.offset().saturating_add(stripe.index_length());
+    let start = start.saturating_add(stripe.data_length());
+    start..start.saturating_add(stripe.footer_length())
+}
+
+/// One column of a stripe, and the row at which it stands.
+pub(crate) struct Cursor {
+    decoder: Decoder,
+    row: u64,
 }
 
 impl StripeReader {
-    /// How many rows come next, and their values in each wanted column. A field can be read only
-    /// if its struct is never null.
-    pub(crate) fn next_batch(&mut self) -> Result<Option<(usize, Vec<Vec<Value>>)>> {
-        let rows = self.left.min(1024);
-        if rows == 0 {
-            return Ok(None);
+    /// Reads a field as the wanted type. `around` has the structs that it is in, outermost first.
+    pub(crate) fn cursor(
+        &self,
+        around: &[Field<'_>],
+        field: Field<'_>,
+        wanted: &Type,
+    ) -> Result<Cursor> {
+        let decoder =
+            Decoder::new(self, field, wanted).map_err(|f| blame(&self.streams.file, f))?;
+        let decoder = around.iter().rfold(decoder, |inner, outer| inner.within(self, outer.id));
+        Ok(Cursor { decoder, row: 0 })
+    }
+
+    /// A cell of the cursor's column. Rows must be asked for in ascending order.
+    #[inline]
+    pub(crate) fn cell(&mut self, cursor: &mut Cursor, row: u64) -> Result<Value> {
+        let value = match cursor.row == row {
+            true => cursor.decoder.next(),
+            false => self.jump(cursor, row).and_then(|()| cursor.decoder.next()),
+        };
+        cursor.row = row + 1;
+        value.map_err(|fault| blame(&self.streams.file, fault))
+    }
+
+    fn jump(&mut self, cursor: &mut Cursor, row: u64) -> Result<(), Fault> {
+        let group = row / self.stride;
+        if group > cursor.row / self.stride {
+            cursor.decoder.seek(self, group)?;
+            cursor.row = group * self.stride;
         }
-        self.left -= rows;
-        guarded(&self.file, || {
-            let mut columns = Vec::new();
-            for (kind, decoder) in &mut self.decoders {
-                let mut column = values(kind, &decoder.next_batch(rows, None)?);
-                if self.julian {
-                    column.iter_mut().for_each(calendar::from_julian);
-                }
-                columns.push(column);
-            }
-            Ok(Some((rows, columns)))
-        })
-    }
-}
-
-pub(super) type Fault = Box<dyn std::error::Error>;
-
-/// orc-rust panics on some damaged files.
-fn guarded<T>(file: &str, read: impl FnOnce() -> Result<T, Fault>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(read)) {
-        Ok(Ok(read)) => Ok(read),
-        Ok(Err(fault)) => Err(Error::unreadable(file, format!("as ORC: {fault}"))),
-        Err(_) => Err(Error::unreadable(file, "it is damaged, or not ORC")),
-    }
-}
-
-fn is_julian(footer: &proto::Footer) -> bool {
-    match footer.calendar() {
-        proto::CalendarKind::UnknownCalendar => footer.writer() == 0,
-        calendar => calendar == proto::CalendarKind::JulianGregorian,
-    }
-}
-
-/// A file, of which one part is in memory.
-struct Window {
-    file: File,
-    start: u64,
-    bytes: Bytes,
-}
-
-impl Window {
-    fn cached(&self, start: u64, end: u64) -> Option<Bytes> {
-        let (from, to) = (start.checked_sub(self.start)?, end.checked_sub(self.start)?);
-        (from <= to && to <= self.bytes.len() as u64)
-            .then(|| self.bytes.slice(from as usize..to as usize))
-    }
-
-    fn load(&mut self, start: u64, end: u64) -> Result<()> {
-        if self.cached(start, end).is_none() {
-            (self.start, self.bytes) = (start, self.file.read(start..end)?);
-        }
-        Ok(())
-    }
-}
-
-impl ChunkReader for Window {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn len(&self) -> u64 {
-        self.file.size
-    }
-
-    fn get_read(&self, start: u64) -> io::Result<Self::T> {
-        self.get_bytes(start, self.len().saturating_sub(start)).map(Buf::reader)
-    }
-
-    fn get_bytes(&self, start: u64, length: u64) -> io::Result<Bytes> {
-        let end = start.saturating_add(length);
-        self.cached(start, end)
-            .map_or_else(|| self.file.read(start..end).map_err(io::Error::other), Ok)
+        cursor.decoder.skip(row - cursor.row)
     }
 }

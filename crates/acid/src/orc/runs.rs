@@ -14,6 +14,10 @@ impl Sign {
     fn encode(self, value: i64) -> u64 {
         (if self == Self::Signed { value << 1 ^ value >> 63 } else { value }) as u64
     }
+
+    pub(super) fn decode(self, bits: u64) -> i64 {
+        (if self == Self::Signed { bits >> 1 ^ (bits & 1).wrapping_neg() } else { bits }) as i64
+    }
 }
 
 pub(super) fn bytes(mut values: &[u8], out: &mut Vec<u8>) {
@@ -30,11 +34,6 @@ pub(super) fn bytes(mut values: &[u8], out: &mut Vec<u8>) {
             values = rest;
         }
     }
-}
-
-/// `bits` has the first value in its lowest bit, as Arrow does. ORC wants it in the highest.
-pub(super) fn booleans(bits: &[u8], out: &mut Vec<u8>) {
-    bytes(&bits.iter().map(|byte| byte.reverse_bits()).collect::<Vec<_>>(), out);
 }
 
 pub(super) fn varint(mut value: u128, out: &mut Vec<u8>) {
@@ -144,11 +143,13 @@ fn width_of(bits: u64) -> (u32, u8) {
 
 fn pack(values: impl Iterator<Item = u64>, width: u32, out: &mut Vec<u8>) {
     if width >= 8 {
+        // Copying a fixed eight bytes is much faster than copying a variable few.
+        let (mut packed, mut end) = ([0; 8 * MAX_RUN], 0);
         for value in values {
-            // Copying a fixed eight bytes is much faster than copying a variable few.
-            out.extend_from_slice(&(value << (64 - width)).to_be_bytes());
-            out.truncate(out.len() - (8 - width as usize / 8));
+            packed[end..end + 8].copy_from_slice(&(value << (64 - width)).to_be_bytes());
+            end += width as usize / 8;
         }
+        out.extend_from_slice(&packed[..end]);
         return;
     }
     let (mut byte, mut free) = (0, 8);

@@ -1,9 +1,13 @@
 //! Between Hive's types and the flat list of them in an ORC footer.
 
 use orc_rust::proto::{self, r#type::Kind};
-use orc_rust::schema::{DataType, NamedColumn};
 
+use super::Fault;
+use crate::rules::types::MAX_NESTING;
 use crate::{Column, Type};
+
+/// A column lies within the struct of its row, and that within the struct of an ACID event.
+const MAX_DEPTH: usize = MAX_NESTING + 2;
 
 /// Appends the type, and then those within it, and returns its column number.
 pub(super) fn flatten(kind: &Type, out: &mut Vec<proto::Type>) -> u32 {
@@ -43,33 +47,78 @@ pub(super) fn flatten(kind: &Type, out: &mut Vec<proto::Type>) -> u32 {
     number as u32
 }
 
-pub(super) fn columns_of(stored: &[NamedColumn]) -> Result<Vec<Column>, String> {
-    stored
-        .iter()
-        .map(|column| Ok(Column::new(column.name(), type_of(column.data_type())?)))
-        .collect()
+/// A column of a file, or a part of one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Field<'a> {
+    /// Its number in the file.
+    pub(super) id: usize,
+    pub(crate) kind: &'a Type,
 }
 
-fn type_of(stored: &DataType) -> Result<Type, String> {
-    Ok(match stored {
-        DataType::Boolean { .. } => Type::Boolean,
-        DataType::Byte { .. } => Type::TinyInt,
-        DataType::Short { .. } => Type::SmallInt,
-        DataType::Int { .. } => Type::Int,
-        DataType::Long { .. } => Type::BigInt,
-        DataType::Float { .. } => Type::Float,
-        DataType::Double { .. } => Type::Double,
-        DataType::String { .. } => Type::String,
-        DataType::Varchar { max_length, .. } => Type::Varchar(*max_length),
-        DataType::Char { max_length, .. } => Type::Char(*max_length),
-        DataType::Binary { .. } => Type::Binary,
-        DataType::Decimal { precision, scale, .. } => Type::Decimal(*precision as u8, *scale as u8),
-        DataType::Timestamp { .. } => Type::Timestamp,
-        DataType::TimestampWithLocalTimezone { .. } => Type::Instant,
-        DataType::Date { .. } => Type::Date,
-        DataType::Struct { children, .. } => Type::Struct(columns_of(children)?),
-        DataType::List { child, .. } => Type::Array(type_of(child)?.into()),
-        DataType::Map { key, value, .. } => Type::Map(type_of(key)?.into(), type_of(value)?.into()),
-        DataType::Union { .. } => return Err("uniontype columns are not supported".into()),
+impl<'a> Field<'a> {
+    /// The fields directly inside this one.
+    pub(crate) fn children(self) -> impl Iterator<Item = Field<'a>> {
+        fn count(kind: &Type) -> usize {
+            1 + kind.children().into_iter().map(count).sum::<usize>()
+        }
+        self.kind.children().into_iter().scan(self.id + 1, |next, kind| {
+            Some(Field { id: std::mem::replace(next, *next + count(kind)), kind })
+        })
+    }
+}
+
+/// The type of a file's rows.
+pub(super) fn parse(types: &[proto::Type]) -> Result<Type, Fault> {
+    match type_at(types, &mut 0, 0)? {
+        root @ Type::Struct(_) => Ok(root),
+        other => Err(format!("it holds values of type {other}, not rows").into()),
+    }
+}
+
+/// Takes the `next` type of the list, and those within it, which must follow it in order.
+fn type_at(types: &[proto::Type], next: &mut u32, depth: usize) -> Result<Type, Fault> {
+    const NO_TREE: &str = "its types do not form a tree";
+    if depth > MAX_DEPTH {
+        return Err(format!("its types nest more than {MAX_NESTING} deep").into());
+    }
+    let entry = types.get(*next as usize).ok_or(NO_TREE)?;
+    *next += 1;
+    let mut inner = Vec::new();
+    for child in &entry.subtypes {
+        if child != next {
+            return Err(NO_TREE.into());
+        }
+        inner.push(type_at(types, next, depth + 1)?);
+    }
+    let code = entry.kind.unwrap_or_default().try_into().map_err(|_| "it has an unknown type")?;
+    Ok(match (code, &inner[..]) {
+        (Kind::Boolean, []) => Type::Boolean,
+        (Kind::Byte, []) => Type::TinyInt,
+        (Kind::Short, []) => Type::SmallInt,
+        (Kind::Int, []) => Type::Int,
+        (Kind::Long, []) => Type::BigInt,
+        (Kind::Float, []) => Type::Float,
+        (Kind::Double, []) => Type::Double,
+        (Kind::String, []) => Type::String,
+        (Kind::Varchar, []) => Type::Varchar(entry.maximum_length.unwrap_or(65_535)),
+        (Kind::Char, []) => Type::Char(entry.maximum_length.unwrap_or(255)),
+        (Kind::Binary, []) => Type::Binary,
+        (Kind::Date, []) => Type::Date,
+        (Kind::Timestamp, []) => Type::Timestamp,
+        (Kind::TimestampInstant, []) => Type::Instant,
+        (Kind::Decimal, []) => match (entry.precision(), entry.scale()) {
+            // Hive 0.11 had no precision. Later releases take its decimals for these.
+            (0, _) => Type::Decimal(38, 18),
+            (precision @ ..=38, scale @ ..=38) => Type::Decimal(precision as u8, scale as u8),
+            _ => return Err("it has decimals of more than 38 digits".into()),
+        },
+        (Kind::List, [item]) => Type::Array(item.clone().into()),
+        (Kind::Map, [key, value]) => Type::Map(key.clone().into(), value.clone().into()),
+        (Kind::Struct, _) if inner.len() == entry.field_names.len() => {
+            let fields = entry.field_names.iter().zip(inner);
+            Type::Struct(fields.map(|(name, kind)| Column::new(name, kind)).collect())
+        }
+        (Kind::Union, _) => return Err("uniontype columns are not supported".into()),
+        _ => return Err(NO_TREE.into()),
     })
 }

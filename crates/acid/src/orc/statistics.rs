@@ -53,9 +53,12 @@ impl Statistics {
         self.add_to_sum(sum);
     }
 
-    pub(super) fn add_whole(&mut self, value: i128) {
-        self.wholes.add(value, value);
-        self.add_to_sum(value);
+    pub(super) fn add_wholes(&mut self, values: &[i128]) {
+        let Some(&first) = values.first() else { return };
+        let (min, max) =
+            values.iter().fold((first, first), |(min, max), &n| (min.min(n), max.max(n)));
+        self.wholes.add(min, max);
+        values.iter().for_each(|value| self.add_to_sum(*value));
     }
 
     pub(super) fn add_to_sum(&mut self, value: i128) {
@@ -73,9 +76,10 @@ impl Statistics {
     }
 
     pub(super) fn add_texts<'a>(&mut self, texts: impl Iterator<Item = &'a [u8]>) {
+        // First bytes settle most comparisons without a call.
         let mut extremes = Extremes::default();
-        texts.for_each(|text| extremes.add(text, text));
-        self.texts.merge(Extremes(extremes.0.map(|(min, max)| (min.to_vec(), max.to_vec()))));
+        texts.map(|text| (text.first(), text)).for_each(|text| extremes.add(text, text));
+        self.texts.merge(Extremes(extremes.0.map(|(min, max)| (min.1.to_vec(), max.1.to_vec()))));
     }
 
     pub(super) fn merge(&mut self, other: Self) {

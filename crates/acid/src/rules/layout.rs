@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use super::write_ids::Visibility;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+const UNFINISHED: &str = "_unfinished_";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Content {
     Base,
     Inserts,
@@ -61,6 +63,30 @@ impl Layer {
 pub(crate) fn delta_name(content: Content, write_id: i64) -> String {
     let prefix = if content == Content::Deletes { "delete_" } else { "" };
     format!("{prefix}delta_{write_id:07}_{write_id:07}_0000")
+}
+
+/// A directory that a compaction writes. Hive 3.1 cannot read Hive 4's `_v` suffix, so it has none.
+pub(crate) fn compacted_name(content: Content, first: i64, last: i64) -> String {
+    match content {
+        Content::Base => format!("base_{last:07}"),
+        Content::Inserts => format!("delta_{first:07}_{last:07}"),
+        Content::Deletes => format!("delete_delta_{first:07}_{last:07}"),
+    }
+}
+
+/// While a partition has this directory, the layers that compact these writes may be half written.
+/// For a base, `first` is 0.
+pub(crate) fn unfinished_name(first: i64, last: i64) -> String {
+    format!("{UNFINISHED}{first:07}_{last:07}")
+}
+
+/// The layers that a directory marks as unfinished, if it is such a mark.
+pub(crate) fn layers_under(mark: &str) -> Option<Vec<String>> {
+    let (first, last) = mark.strip_prefix(UNFINISHED)?.split_once('_')?;
+    let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+    let contents =
+        if first == 0 { &[Content::Base][..] } else { &[Content::Inserts, Content::Deletes] };
+    Some(contents.iter().map(|content| compacted_name(*content, first, last)).collect())
 }
 
 pub(crate) fn is_hidden(name: &str) -> bool {

@@ -1,5 +1,8 @@
 //! Partitions, and their names in paths.
 
+use std::collections::HashMap;
+
+use super::text::plain_decimal;
 use crate::error::{Result, refuse};
 use crate::{Column, Type, Value};
 
@@ -36,13 +39,48 @@ impl Partition {
     }
 }
 
-/// As in Hive, an empty text is null.
+/// The partitions that exist, by the names that their values have today. Another program, or an
+/// earlier release, may have spelled a value another way, such as `007` or `1.50`.
+#[derive(Debug, Default)]
+pub(crate) struct Spellings(HashMap<String, Vec<Partition>>);
+
+impl Spellings {
+    pub(crate) fn add(&mut self, columns: &[Column], values: &[Value], partition: &Partition) {
+        // Values that cannot be written have no name to be found by.
+        if let Ok(usual) = Partition::new(columns, values) {
+            self.0.entry(usual.name).or_default().push(partition.clone());
+        }
+    }
+
+    /// Where new rows with these values go, and the other partitions that have the same values.
+    pub(crate) fn find(
+        &self,
+        columns: &[Column],
+        values: &[Value],
+    ) -> Result<(Partition, Vec<&Partition>)> {
+        let usual = Partition::new(columns, values)?;
+        let existing = self.0.get(&usual.name).map_or(&[][..], Vec::as_slice);
+        let chosen =
+            existing.first().filter(|_| !existing.contains(&usual)).cloned().unwrap_or(usual);
+        let twins = existing.iter().filter(|other| **other != chosen).collect();
+        Ok((chosen, twins))
+    }
+}
+
+/// As Hive spells it: a decimal has no trailing zeros, a `char` is padded if a directory's name has
+/// room for that, and an empty text is null.
 pub(crate) fn text_of(column: &Column, value: &Value) -> Result<String> {
     column.kind.check(value)?;
-    let mut text = if *value == Value::Null { String::new() } else { column.kind.format(value) };
-    if matches!(column.kind, Type::Char(_)) {
-        text.truncate(text.trim_end_matches(' ').len());
-    }
+    let text = match (&column.kind, value) {
+        (_, Value::Null) => String::new(),
+        (Type::Decimal(_, scale), Value::Decimal(digits)) => plain_decimal(*digits, *scale),
+        (Type::Char(width), Value::Text(text)) => {
+            let padded = format!("{text:0$}", *width as usize);
+            let fits = part(column, &padded).len() <= MAX_PART_BYTES;
+            if fits { padded } else { text.trim_end_matches(' ').to_owned() }
+        }
+        (kind, _) => kind.format(value),
+    };
     if part(column, &text).len() > MAX_PART_BYTES {
         refuse!("the value is too long: a partition's directory name has {MAX_PART_BYTES} bytes");
     }
@@ -93,6 +131,13 @@ mod tests {
     fn name(a: &str, b: &str) -> String {
         let columns = Column::parse_list("a string, b string").unwrap();
         Partition::new(&columns, &[a.into(), b.into()]).unwrap().name
+    }
+
+    #[test]
+    fn a_char_is_padded_where_there_is_room() {
+        let columns = Column::parse_list("a char(3), b char(255)").unwrap();
+        let partition = Partition::new(&columns, &["x".into(), "y ".into()]).unwrap();
+        assert_eq!(partition.name, "a=x  /b=y");
     }
 
     #[test]

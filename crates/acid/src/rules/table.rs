@@ -1,20 +1,15 @@
-//! A table's name and shape.
+//! A table's shape, and the checks of it and of its name.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fmt;
 use std::str::FromStr;
 
 use super::bucket::bucket_of;
+use super::compaction::Thresholds;
+use super::name::{TableName, is_identifier};
+use super::partition;
 use super::row_id::MAX_BUCKETS;
 use crate::error::{Error, Result, excerpt, refuse};
 use crate::{BucketHash, Column, Type, Value};
-
-/// `database.table`, in lower case.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct TableName {
-    pub(crate) database: String,
-    pub(crate) table: String,
-}
 
 impl FromStr for TableName {
     type Err = Error;
@@ -30,16 +25,6 @@ impl FromStr for TableName {
             ),
         }
     }
-}
-
-impl fmt::Display for TableName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.database, self.table)
-    }
-}
-
-fn is_identifier(name: &str) -> bool {
-    (1..=128).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_')
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,12 +45,21 @@ pub struct Table {
     pub(crate) stored: usize,
     pub(crate) bucketing: Option<Bucketing>,
     pub(crate) properties: BTreeMap<String, String>,
+    /// The data columns as a metastore spells them, if that is not in lower case. Hive takes a
+    /// struct's field for null if a file spells it otherwise.
+    pub(crate) spelled: Option<Vec<Column>>,
 }
 
 impl Table {
     /// A table with these data columns, no partitions and no buckets.
     pub fn new(columns: Vec<Column>) -> Self {
-        Self { stored: columns.len(), columns, bucketing: None, properties: BTreeMap::new() }
+        Self {
+            stored: columns.len(),
+            columns,
+            bucketing: None,
+            properties: BTreeMap::new(),
+            spelled: None,
+        }
     }
 
     /// Adds partition columns.
@@ -93,7 +87,7 @@ impl Table {
         Ok(self)
     }
 
-    /// Sets a table property. Writers heed `orc.compress` and `orc.stripe.size`.
+    /// Sets a table property. The manual lists those that are heeded.
     #[must_use]
     pub fn with_property(mut self, name: &str, value: &str) -> Self {
         self.properties.insert(name.to_owned(), value.to_owned());
@@ -138,6 +132,11 @@ impl Table {
         })
     }
 
+    /// `None` if it asks not to be compacted.
+    pub(crate) fn thresholds(&self) -> Result<Option<Thresholds>> {
+        Thresholds::of(|name| self.property(name)).map_err(Error::Invalid)
+    }
+
     pub(crate) fn bucket_columns(&self) -> impl Iterator<Item = &Column> {
         self.bucketing.iter().flat_map(|by| &by.columns).map(|place| &self.columns[*place])
     }
@@ -152,6 +151,14 @@ impl Table {
             }
         }
         Ok(places)
+    }
+
+    /// Whether the column would read this value back as null, as a partition does an empty text.
+    pub(crate) fn is_blank(&self, place: usize, value: &Value) -> bool {
+        let column = &self.columns[place];
+        let stored =
+            || partition::text_of(column, value).and_then(|t| partition::value_of(column, &t));
+        *value == Value::Null || (place >= self.stored && matches!(stored(), Ok(Value::Null)))
     }
 
     /// The end of a message about an unknown column.
@@ -179,6 +186,7 @@ impl Table {
                 refuse!("cannot partition by {name:?}: Hive hides paths that start with _");
             }
         }
+        self.thresholds()?;
         self.check_writable()
     }
 

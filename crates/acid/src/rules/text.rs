@@ -32,11 +32,12 @@ impl Type {
                 decimal(word, *scale).map(Value::Decimal),
                 "a number with no more digits than the type has",
             ),
-            Self::Binary => (BASE64_STANDARD.decode(word).ok().map(Value::Binary), "base64"),
-            Self::Date => (date(word).map(Value::Date), "YYYY-MM-DD"),
-            Self::Timestamp | Self::Instant => {
-                (timestamp(word).map(Value::Timestamp), "YYYY-MM-DD HH:MM:SS")
-            }
+            Self::Binary => (binary(word).map(Value::Binary), "base64"),
+            Self::Date => (date(word).map(Value::Date), "YYYY-MM-DD, with no time of day"),
+            Self::Timestamp | Self::Instant => (
+                clock(word).map(|(local, offset)| Value::Timestamp(local - offset)),
+                "YYYY-MM-DD HH:MM:SS",
+            ),
             Self::Array(_) | Self::Map(..) | Self::Struct(_) => (None, "JSON"),
         };
         let Some(value) = value else {
@@ -46,7 +47,7 @@ impl Type {
     }
 
     /// A primitive value in the form that `parse_value` takes.
-    pub(crate) fn format(&self, value: &Value) -> String {
+    pub fn format(&self, value: &Value) -> String {
         match (value, self) {
             (Value::Boolean(truth), _) => truth.to_string(),
             (Value::Integer(number), _) => number.to_string(),
@@ -69,9 +70,9 @@ impl Type {
 }
 
 fn boolean(word: &str) -> Option<bool> {
-    let among = |words: [&str; 3]| words.iter().any(|other| word.eq_ignore_ascii_case(other));
-    let truth = among(["true", "yes", "1"]);
-    (truth || among(["false", "no", "0"])).then_some(truth)
+    let among = |words: [&str; 4]| words.iter().any(|other| word.eq_ignore_ascii_case(other));
+    let truth = among(["true", "t", "yes", "1"]);
+    (truth || among(["false", "f", "no", "0"])).then_some(truth)
 }
 
 /// `7.0` is whole. `1.23E+11` is not accepted: it is a long number that a spreadsheet has rounded.
@@ -118,13 +119,33 @@ pub(crate) fn format_decimal(digits: i128, scale: u8) -> String {
     text
 }
 
-fn date(word: &str) -> Option<i32> {
-    let nanos = timestamp(word).filter(|nanos| nanos % NANOS_PER_DAY == 0)?;
-    (nanos / NANOS_PER_DAY).try_into().ok()
+/// A decimal without trailing zeros.
+pub(crate) fn plain_decimal(mut digits: i128, mut scale: u8) -> String {
+    while scale > 0 && digits % 10 == 0 {
+        (digits, scale) = (digits / 10, scale - 1);
+    }
+    format_decimal(digits, scale)
 }
 
-/// A time with an offset becomes UTC.
-fn timestamp(word: &str) -> Option<i128> {
+/// Base64, or `\x` and hexadecimal digits as Postgres writes.
+fn binary(word: &str) -> Option<Vec<u8>> {
+    let Some(hex) = word.strip_prefix("\\x") else { return BASE64_STANDARD.decode(word).ok() };
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    let (pairs, odd) = hex.as_bytes().as_chunks();
+    let bytes = pairs.iter().map(|[high, low]| Some((digit(*high)? << 4 | digit(*low)?) as u8));
+    bytes.collect::<Option<_>>().filter(|_| odd.is_empty())
+}
+
+/// Midnight is the day that it starts, whatever its offset.
+fn date(word: &str) -> Option<i32> {
+    let (local, _) = clock(word).filter(|(local, _)| local % NANOS_PER_DAY == 0)?;
+    (local / NANOS_PER_DAY).try_into().ok()
+}
+
+/// The time on the clock and its offset from UTC, in nanoseconds.
+fn clock(word: &str) -> Option<(i128, i128)> {
+    // BigQuery writes this.
+    let word = word.strip_suffix(" UTC").unwrap_or(word);
     let slashed = word.as_bytes().get(4) == Some(&b'/');
     let dashed = slashed.then(|| word.replacen('/', "-", 2));
     let pieces = Pieces::parse(dashed.as_deref().unwrap_or(word)).ok()?;
@@ -134,7 +155,7 @@ fn timestamp(word: &str) -> Option<i128> {
         (None, Some(_)) => return None,
     };
     let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    Some(local.duration_since(EPOCH).as_nanos() - i128::from(offset) * NANOS_PER_SECOND)
+    Some((local.duration_since(EPOCH).as_nanos(), i128::from(offset) * NANOS_PER_SECOND))
 }
 
 fn format_time(nanos: i128, pattern: &str) -> String {
@@ -170,6 +191,13 @@ mod tests {
             ("date", "2023-02-29", None),
             ("date", "01/02/2024", None),
             ("date", "2024-01-01 10:00:00", None),
+            ("date", "2024-03-10T19:00:00-05:00", None),
+            ("date", "2024-03-10T00:00:00+05:00", Some("2024-03-10")),
+            ("boolean", "f", Some("false")),
+            ("binary", "\\x00ff", Some("AP8=")),
+            ("binary", "\\x0", None),
+            ("timestamp", "2024-03-01 10:00:00.5 UTC", Some("2024-03-01 10:00:00.5")),
+            ("timestamp", "2024-03-01 10:00:00+01", Some("2024-03-01 09:00:00")),
             ("timestamp", "9999-12-31T23:59:59.999999999", Some("9999-12-31 23:59:59.999999999")),
             ("timestamp", "2024-01-01 01:00+02:00", Some("2023-12-31 23:00:00")),
             ("timestamp", "1969-12-31 23:59:59.5", None),

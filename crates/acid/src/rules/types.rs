@@ -67,7 +67,11 @@ impl Column {
 
     /// Parses columns as `CREATE TABLE` takes them: `id bigint, tags array<string>`.
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
-        Parser(text).all(|parser| parser.columns(0))
+        Ok(Parser(text).all(|parser| parser.columns(0))?.iter().map(Self::in_lower_case).collect())
+    }
+
+    pub(crate) fn in_lower_case(&self) -> Self {
+        Self::new(&self.name, self.kind.in_lower_case())
     }
 }
 
@@ -92,20 +96,24 @@ impl Type {
         test(self) || self.children().iter().any(|child| child.any(test))
     }
 
-    /// Whether values in a file from before an `ALTER TABLE` are values of this type as they are.
-    pub(crate) fn reads(&self, stored: &Type) -> bool {
-        use Type::*;
-        match (self, stored) {
-            (SmallInt, TinyInt) | (Int, TinyInt | SmallInt) => true,
-            (BigInt, TinyInt | SmallInt | Int) | (Double, Float) => true,
-            (String, Varchar(_) | Char(_)) => true,
-            (Varchar(now), Varchar(then) | Char(then)) | (Char(now), Char(then)) => now >= then,
-            (Decimal(now, scale), Decimal(then, old_scale)) => now >= then && scale == old_scale,
-            (Array(_), Array(_)) | (Map(..), Map(..)) | (Struct(_), Struct(_)) => {
-                let (now, then) = (self.children(), stored.children());
-                now.len() == then.len() && now.iter().zip(then).all(|(now, then)| now.reads(then))
+    /// The fields of a struct. Any other type has none.
+    pub(crate) fn fields(&self) -> &[Column] {
+        if let Self::Struct(fields) = self { fields } else { &[] }
+    }
+
+    /// Parses a type, and keeps the case of its fields' names.
+    pub(crate) fn parse_as_spelled(text: &str) -> Result<Self> {
+        Parser(text).all(|parser| parser.kind(0))
+    }
+
+    pub(crate) fn in_lower_case(&self) -> Self {
+        match self {
+            Self::Array(item) => Self::Array(item.in_lower_case().into()),
+            Self::Map(key, value) => Self::Map(key.clone(), value.in_lower_case().into()),
+            Self::Struct(fields) => {
+                Self::Struct(fields.iter().map(Column::in_lower_case).collect())
             }
-            _ => self == stored,
+            _ => self.clone(),
         }
     }
 }
@@ -114,7 +122,7 @@ impl FromStr for Type {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Parser(text).all(|parser| parser.kind(0))
+        Ok(Self::parse_as_spelled(text)?.in_lower_case())
     }
 }
 
@@ -201,20 +209,30 @@ impl<'a> Parser<'a> {
         self.require(')').map(|()| length)
     }
 
+    /// The metastore does not quote a field's name, in which Hive allows ` `, `.` and `$`.
+    fn name(&mut self) -> Result<&'a str> {
+        let (quoted, text) = (self.take('`'), self.0.trim_start());
+        let is_allowed = |c: char| c.is_alphanumeric() || " _.$".contains(c);
+        let (long, rest) = text.split_at(text.find(|c| !is_allowed(c)).unwrap_or(text.len()));
+        let name = if quoted || rest.starts_with(':') {
+            self.0 = rest;
+            long.trim_end()
+        } else {
+            self.word()
+        };
+        if name.is_empty() {
+            return self.expected("a name");
+        }
+        if quoted { self.require('`').map(|()| name) } else { Ok(name) }
+    }
+
     fn columns(&mut self, depth: usize) -> Result<Vec<Column>> {
         let mut columns: Vec<Column> = Vec::new();
         loop {
-            let quoted = self.take('`');
-            let name = self.word();
-            if name.is_empty() {
-                return self.expected("a name");
-            }
-            if quoted {
-                self.require('`')?;
-            }
+            let name = self.name()?;
             self.take(':');
-            let column = Column::new(name, self.kind(depth)?);
-            if columns.iter().any(|other| other.name == column.name) {
+            let column = Column { name: name.into(), kind: self.kind(depth)? };
+            if columns.iter().any(|other| other.name.to_lowercase() == name.to_lowercase()) {
                 refuse!("{name:?} is declared twice; rename one of them");
             }
             columns.push(column);
@@ -289,6 +307,7 @@ mod tests {
             ("decimal", "decimal(10,0)"),
             ("Map< string , array<decimal( 9, 2)>>", "map<string,array<decimal(9,2)>>"),
             ("struct<A:char(3), `b` double precision>", "struct<a:char(3),b:double>"),
+            ("struct<a b:int,$c.d :int,`e f` int>", "struct<a b:int,$c.d:int,e f:int>"),
             ("timestamp  WITH local time zone", "timestamp with local time zone"),
         ] {
             assert_eq!(typed.parse::<Type>().unwrap().to_string(), stored);

@@ -47,6 +47,22 @@ pub enum Value {
     Struct(Vec<Value>),
 }
 
+impl Value {
+    /// About how many bytes it takes in memory.
+    pub(crate) fn size(&self) -> usize {
+        let held = match self {
+            Self::Text(text) => text.len(),
+            Self::Binary(bytes) => bytes.len(),
+            Self::Array(values) | Self::Struct(values) => values.iter().map(Self::size).sum(),
+            Self::Map(entries) => {
+                entries.iter().map(|(key, value)| key.size() + value.size()).sum()
+            }
+            _ => 0,
+        };
+        size_of::<Self>() + held
+    }
+}
+
 impl From<i64> for Value {
     fn from(number: i64) -> Self {
         Self::Integer(number)
@@ -101,6 +117,9 @@ impl Type {
             }
             (Self::Struct(fields), Value::Struct(values)) if fields.len() == values.len() => {
                 return fields.iter().zip(values).try_for_each(|(f, value)| f.kind.check(value));
+            }
+            (Self::String | Self::Varchar(_) | Self::Char(_), Value::Binary(_)) => {
+                refuse!("a text that is not UTF-8 cannot be written");
             }
             _ => refuse!("the value is not of type {self}"),
         };

@@ -1,21 +1,31 @@
 //! A table at one moment.
 
+mod deletes;
+mod keys;
 mod rows;
-mod sources;
+mod scan;
+mod search;
+pub(crate) mod sources;
 
 use std::any::Any;
 
+pub(crate) use deletes::Deletes;
+pub(crate) use keys::Keys;
 pub use rows::{Row, Rows};
+pub(crate) use scan::{Numbering, Scan};
+pub(crate) use search::Found;
+use sources::{Files, Manifest};
 
 use crate::directory::Directory;
 use crate::error::{Error, Result};
-use crate::rules::layout::{Content, is_hidden};
+use crate::rules::layout::is_hidden;
 use crate::rules::partition::{self, Partition};
 use crate::rules::write_ids::Visibility;
 use crate::{Column, Table, Type, ValidWriteIds, Value};
 
 /// Deeper `name=value` directories can only be a loop of links.
 const MAX_PARTITION_COLUMNS: usize = 64;
+const GREGORIAN_BY_DEFAULT: &str = "orc.proleptic.gregorian.default";
 
 /// A table's committed rows at one moment. Get one from [`Catalog::read`](crate::Catalog::read),
 /// from a [`Transaction`](crate::Transaction), or from a bare directory.
@@ -24,7 +34,9 @@ pub struct Snapshot {
     table: Table,
     sight: Visibility,
     pub(crate) parts: Vec<Part>,
-    /// Keeps Hive's cleaner away from the files for as long as it lives.
+    /// Whether a file that names no calendar has the Gregorian one for all dates.
+    gregorian: bool,
+    /// Keeps the cleaner away from the files for as long as it lives.
     pub(crate) lease: Option<Box<dyn Any + Send + Sync>>,
 }
 
@@ -34,6 +46,19 @@ pub(crate) struct Part {
     pub(crate) partition: Partition,
     pub(crate) values: Vec<Value>,
     pub(crate) directory: Directory,
+    /// Only the embedded catalog has one.
+    pub(crate) manifest: Option<Manifest>,
+}
+
+impl Part {
+    /// The value in any column of the row at which a scan of this part stands.
+    #[inline]
+    fn cell(&self, table: &Table, place: usize, scan: &mut Scan<'_>) -> Result<Value> {
+        match place.checked_sub(table.stored) {
+            Some(place) => Ok(self.values[place].clone()),
+            None => scan.cell(place),
+        }
+    }
 }
 
 impl Snapshot {
@@ -53,10 +78,25 @@ impl Snapshot {
                 partition: Partition::from_texts(columns, texts),
                 values,
                 directory,
+                manifest: None,
             });
         }
         parts.sort_by(|a, b| a.partition.name.cmp(&b.partition.name));
-        Ok(Self { table, sight, parts, lease: None })
+        let gregorian =
+            table.property(GREGORIAN_BY_DEFAULT).is_some_and(|v| v.eq_ignore_ascii_case("true"));
+        Ok(Self { table, sight, parts, gregorian, lease: None })
+    }
+
+    /// Takes dates before 1582 for Gregorian in files that name no calendar, as Hive 3.1 wrote them.
+    /// By default they are Julian, unless the table's `orc.proleptic.gregorian.default` is true.
+    #[must_use]
+    pub fn with_proleptic_gregorian(mut self, gregorian: bool) -> Self {
+        self.gregorian |= gregorian;
+        self
+    }
+
+    pub(crate) fn files(&self, part: &Part) -> Result<Files> {
+        sources::find(&part.directory, &self.sight, part.manifest.as_ref())
     }
 
     /// Reads a table's directory without a catalog.
@@ -75,9 +115,10 @@ impl Snapshot {
         let mut names: Option<Vec<String>> = None;
         let mut partitions = Vec::new();
         for (path, directory) in leaves {
-            let found = sources::find(&directory, &sight)?;
-            let data = found.into_iter().filter(|source| source.content != Content::Deletes);
-            let Some(last) = data.max_by_key(|source| source.write_id) else { continue };
+            let data = sources::find(&directory, &sight, None)?.data;
+            let Some(last) = data.into_iter().max_by_key(|source| source.write_id) else {
+                continue;
+            };
             let (columns, texts): (Vec<_>, Vec<_>) = path.into_iter().unzip();
             if *names.get_or_insert_with(|| columns.clone()) != columns {
                 return Err(Error::unreadable(
@@ -88,7 +129,7 @@ impl Snapshot {
             newest = newest.into_iter().chain([last]).max_by_key(|source| source.write_id);
             partitions.push((texts, directory));
         }
-        let columns = newest.map(|source| rows::stored_columns(&source)).transpose()?;
+        let columns = newest.map(|source| scan::stored_columns(&source.file)).transpose()?;
         let names = names.iter().flatten().map(|name| Column::new(name, Type::String));
         let table = Table::new(columns.unwrap_or_default()).partitioned_by(names.collect());
         Self::new(table, sight, partitions)

@@ -99,6 +99,11 @@ def main(path, lines, codec):
             }
             assert event == expected, (event, expected)
 
+        assert reader.row_index_stride * reader.num_of_stripes < len(events)
+        for number in range(len(events) - 1, 0, -311):
+            reader.seek(number)
+            assert next(reader) == events[number], number
+
         check_statistics(reader, reader.schema, events)
         assert reader.num_of_stripes > 1
         index = ""

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use super::*;
 
-fn metastore(release: &str) -> Catalog {
+pub(crate) fn metastore(release: &str) -> Catalog {
     Catalog::metastore(&variable(release)).unwrap()
 }
 
 /// Hive's rows, sorted, with `|` between cells.
-fn sql(statement: &str) -> Vec<String> {
+pub(crate) fn sql(statement: &str) -> Vec<String> {
     let mut hive = TcpStream::connect(variable("HIVE_SQL")).unwrap();
     writeln!(hive, "{statement}").unwrap();
     let mut answer = String::new();
@@ -150,6 +150,83 @@ fn a_converted_and_altered_table_keeps_its_original_rows() {
     subject.merge("id,name,extra,__deleted\n2,,,true\n3,C,7,\n");
     assert_eq!(sql("select * from old.t"), ["1|a|NULL", "3|C|7", "4|d|NULL"]);
     assert_eq!(subject.rows()[0], r#"{"id":1,"name":"a","extra":null}"#);
+}
+
+#[test]
+#[ignore = "needs Hive"]
+fn hive_seeks_by_our_row_index() {
+    let subject = Subject::create(&metastore("HIVE4"), "ours.indexed", &table(EVERY_TYPE));
+    let row =
+        |id: usize| format!("{{\"id\":{id},{}", EVERY_VALUE[id % 7 % 3].split_once(',').unwrap().1);
+    subject.merge((0..9000).map(row).collect::<Vec<_>>().join("\n"));
+    let columns = "flag, tiny, small, n, f, d, money, s, v, c, hex(bytes), `day`, `time`, tags, scores, place";
+    let select =
+        |ids| sql(&format!("select {columns} from ours.indexed where id in ({ids}) sort by n"));
+    assert_eq!(select("3073, 5125, 8997"), select("0, 1, 2"));
+}
+
+#[test]
+#[ignore = "needs Hive"]
+fn altered_columns_and_odd_fields_are_read_as_hive_reads_them() {
+    sql("create database altered");
+    let create = |name: &str, columns: &str| {
+        sql(&format!(
+            "create table altered.{name} ({columns}) stored as orc tblproperties ('transactional'='true')"
+        ));
+        Subject { catalog: metastore("HIVE4"), name: format!("altered.{name}").parse().unwrap() }
+    };
+    let subject = create(
+        "t",
+        "a struct<lat:double,lon:double>, b struct<a:string,b:string>, c decimal(9,2), d int, e struct<a:int>",
+    );
+    sql(
+        "insert into altered.t select named_struct('lat', 1d, 'lon', 2d), named_struct('a', 'A', 'b', 'B'), 1.25, 7, named_struct('a', 1)",
+    );
+    for change in [
+        "a a struct<lon:double,lat:double>",
+        "b b struct<b:string,c:string>",
+        "c c decimal(12,4)",
+        "d id double",
+        "e e struct<a:int,b:string>",
+    ] {
+        sql(&format!("alter table altered.t change {change}"));
+    }
+    let expected = r#"{"a":{"lon":2.0,"lat":1.0},"b":{"b":"B","c":null},"c":1.2500,"id":7.0,"e":{"a":1,"b":null}}"#;
+    assert_eq!(subject.rows(), [expected]);
+    assert_eq!(subject.merge_with("id\n7\n", &InputOptions::default()).unwrap().updated, 1);
+
+    let subject = create("odd", "id int, s struct<`a b`:int,camelCase:int>");
+    assert!(subject.rows().is_empty());
+    subject.merge(r#"{"id":1,"s":{"a b":2,"camelCase":3}}"#);
+    assert_eq!(sql("select s from altered.odd"), [r#"{"a b":2,"camelCase":3}"#]);
+}
+
+#[test]
+#[ignore = "needs Hive"]
+fn partitions_are_named_as_hive_names_them_and_other_spellings_still_merge() {
+    sql("create database spelled");
+    sql(
+        "create table spelled.t (id int) partitioned by (p decimal(5,2), c char(4)) stored as orc \
+         tblproperties ('transactional'='true')",
+    );
+    let subject = Subject { catalog: metastore("HIVE4"), name: "spelled.t".parse().unwrap() };
+    subject.merge("id,p,c\n1,1.50,ab\n");
+    sql("insert into spelled.t select 2, 1.50, cast('ab' as char(4))");
+    sql("update spelled.t set id = 5 where id = 1");
+    subject.merge("id,p,c\n1,1.50,ab\n");
+    assert_eq!(sql("show partitions spelled.t"), ["p=1.5/c=ab  "]);
+    assert_eq!(sql("select id from spelled.t"), ["1", "2", "5"]);
+
+    sql("create table spelled.twins (id int) partitioned by (p string) stored as orc \
+         tblproperties ('transactional'='true')");
+    let subject = Subject { name: "spelled.twins".parse().unwrap(), ..subject };
+    subject.merge("id,p\n1,1.50\n2,1.5\n3,1.50\n4,1.5\n");
+    sql("alter table spelled.twins partition column (p decimal(5,2))");
+    subject.merge("id,p,__deleted\n1,,true\n4,1.5,\n5,1.50,\n");
+    assert_eq!(sql("select id from spelled.twins"), ["2", "3", "4", "5"]);
+    let error =
+        subject.begin().coordinator().delete(&[Value::Decimal(150)], &[], None).unwrap_err();
+    assert!(error.to_string().contains("have the same values"), "{error}");
 }
 
 #[test]

@@ -2,10 +2,14 @@
 //! `scripts/suites/acid` sets them up.
 #![cfg(feature = "sqlite")]
 
+mod differential;
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
 mod hive;
+mod hive_compaction;
 mod public_files;
+#[path = "../fixtures/random.rs"]
+mod random;
 
 use std::process::Command;
 
@@ -33,6 +37,14 @@ fn check_store(url: &str) {
         .len(),
         3
     );
+    let subject = Subject { catalog: catalog.clone(), name: "db.parts".parse().unwrap() };
+    let before = subject.rows();
+    for kind in [Compaction::Minor, Compaction::Major] {
+        assert!(catalog.compact(&subject.name, kind, &[]).unwrap().removed > 0);
+        let bare =
+            Snapshot::of_directory(&format!("{warehouse}/db.db/parts"), ValidWriteIds::all());
+        assert_eq!([subject.rows(), lines(&bare.unwrap())], [before.clone(), before.clone()]);
+    }
 
     // A file of several stripes, and of more than one part of an upload.
     let table = table("id int, s string")
@@ -46,6 +58,8 @@ fn check_store(url: &str) {
     coordinator.insert(&[], 0, &table.batch(&rows).unwrap()).unwrap();
     coordinator.close().unwrap();
     transaction.commit().unwrap();
+    let found = catalog.read(&subject.name).unwrap().find(&["id"], &[vec![2500.into()]]).unwrap();
+    assert!(found.len() == 1 && found[0].values == rows[2500]);
     assert!(catalog.read(&subject.name).unwrap().rows().map(|row| row.unwrap().values).eq(rows));
 }
 
@@ -70,7 +84,7 @@ fn the_cpp_reader_gets_every_type_and_agrees_with_the_statistics() {
     let catalog = Catalog::embedded(warehouse.path().to_str().unwrap()).unwrap();
     let mut random = fastrand::Rng::with_seed(3);
     let mut input = String::new();
-    for id in 0..3000 {
+    for id in 0..6000 {
         let (n, row) = (random.i32(..) >> random.u32(..32), EVERY_VALUE[random.usize(..3)]);
         let rest = row.split_once(',').unwrap().1.replace("-2147483648", &n.to_string());
         input += &format!("{{\"id\":{id},\"moment\":\"2024-01-01T00:00:00.{id:04}1Z\",{rest}\n");
@@ -81,7 +95,7 @@ fn the_cpp_reader_gets_every_type_and_agrees_with_the_statistics() {
     for codec in ["zlib", "none", "snappy", "zstd"] {
         let table = table(&format!("{EVERY_TYPE}, moment timestamp with local time zone"));
         let table =
-            table.with_property("orc.compress", codec).with_property("orc.stripe.size", "1");
+            table.with_property("orc.compress", codec).with_property("orc.stripe.size", "500000");
         Subject::create(&catalog, &format!("db.{codec}"), &table).merge(&input);
         let file =
             warehouse.path().join(format!("db.db/{codec}/delta_0000001_0000001_0000/bucket_00000"));

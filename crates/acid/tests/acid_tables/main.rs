@@ -1,10 +1,17 @@
 //! Tables on the embedded catalog, which needs no service.
 #![cfg(feature = "sqlite")]
 
+mod compaction;
 mod coordinator;
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
+mod foreign;
+mod inputs;
 mod merges;
+#[allow(dead_code, reason = "the tests with Hive use the rest")]
+#[path = "../fixtures/random.rs"]
+mod random;
+mod searches;
 
 use std::fs;
 use std::path::Path;
@@ -22,6 +29,21 @@ fn create(table: &Table) -> (TempDir, Subject) {
 
 fn embedded(warehouse: &Path) -> Catalog {
     Catalog::embedded(warehouse.to_str().unwrap()).unwrap()
+}
+
+/// The table `db.t`, without its catalog.
+fn bare(warehouse: &TempDir) -> Snapshot {
+    let directory = warehouse.path().join("db.db/t");
+    Snapshot::of_directory(directory.to_str().unwrap(), ValidWriteIds::all()).unwrap()
+}
+
+fn copy_of(fixture: &str) -> TempDir {
+    let (stored, warehouse) = (Path::new("tests/fixtures").join(fixture), TempDir::new().unwrap());
+    for file in files(&stored) {
+        fs::create_dir_all(warehouse.path().join(&file).parent().unwrap()).unwrap();
+        fs::copy(stored.join(&file), warehouse.path().join(&file)).unwrap();
+    }
+    warehouse
 }
 
 fn files(directory: &Path) -> Vec<String> {
@@ -137,11 +159,7 @@ fn a_table_is_not_created_over_files_or_with_what_hive_cannot_match() {
 
 #[test]
 fn a_warehouse_of_format_1_still_works_and_a_newer_one_is_refused() {
-    let (stored, warehouse) = (Path::new("tests/fixtures/warehouse-1"), TempDir::new().unwrap());
-    for file in files(stored) {
-        fs::create_dir_all(warehouse.path().join(&file).parent().unwrap()).unwrap();
-        fs::copy(stored.join(&file), warehouse.path().join(&file)).unwrap();
-    }
+    let warehouse = copy_of("warehouse-1");
     let subject = Subject { catalog: embedded(warehouse.path()), name: "db.t".parse().unwrap() };
     subject.merge("id,name,day\n3,three,x\n");
     assert_eq!(
@@ -151,8 +169,8 @@ fn a_warehouse_of_format_1_still_works_and_a_newer_one_is_refused() {
 
     let catalog =
         rusqlite::Connection::open(warehouse.path().join("_catalog/catalog.sqlite")).unwrap();
-    catalog.pragma_update(None, "user_version", 2).unwrap();
-    assert!(format!("{:?}", subject.catalog.read(&subject.name).unwrap_err()).contains("format 2"));
+    catalog.pragma_update(None, "user_version", 3).unwrap();
+    assert!(format!("{:?}", subject.catalog.read(&subject.name).unwrap_err()).contains("format 3"));
 }
 
 #[test]

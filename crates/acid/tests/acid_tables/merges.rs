@@ -92,10 +92,7 @@ fn bad_input_is_named_by_line_and_column() {
     let (_warehouse, subject) = create(&prices());
     let deep = format!("{{\"id\":1,\"name\":{}{}}}", "[".repeat(100_000), "]".repeat(100_000));
     for (input, message) in [
-        (
-            "{\"id\":1}\n\n{\"id\":\"x\"}",
-            "line 3, column \"id\": the JSON string \"x\" is not of type bigint",
-        ),
+        ("{\"id\":1}\n\n{\"id\":\"x\"}", "line 3, column \"id\": \"x\" is not of type bigint"),
         ("{\"id\":1.5}", "line 1, column \"id\""),
         ("{\"id\":1,\"name\":7}", "line 1, column \"name\""),
         ("{\"id\":1,\"price\":0.001}", "line 1, column \"price\""),
@@ -183,7 +180,7 @@ fn a_padded_char_names_the_same_partition() {
     let mut transaction = subject.begin();
     merge.apply(&mut transaction, |_| ()).unwrap();
     transaction.commit().unwrap();
-    assert!(!warehouse.path().join("db.db/t/p=a ").exists());
+    assert!(files(&warehouse.path().join("db.db/t")).iter().all(|file| file.starts_with("p=a  /")));
     assert_eq!(subject.rows(), [r#"{"id":1,"p":"a"}"#, r#"{"id":2,"p":"a"}"#]);
 }
 

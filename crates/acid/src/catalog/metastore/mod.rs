@@ -13,12 +13,12 @@ use tables::{LOCATION, PARAMETERS, STORAGE};
 use thrift::{Thrift, fields};
 use txn::{Lock, Txn};
 
-use super::{Backend, Options, Session};
+use super::{Backend, Compacted, Options, Session};
 use crate::directory::Directory;
 use crate::error::{Error, Result, refuse};
 use crate::rules::partition::Partition;
 use crate::rules::write_ids::Visibility;
-use crate::{Snapshot, Table, TableName, ValidWriteIds};
+use crate::{Compaction, Snapshot, Table, TableName, ValidWriteIds};
 
 /// While a table or partition has this parameter, Hive 4 answers `count(*)` without reading it.
 const STATISTICS_ACCURATE: &str = "COLUMN_STATS_ACCURATE";
@@ -150,6 +150,38 @@ impl Backend for Metastore {
             txn.client.number(allocated.get(1).items().first().map(|pair| pair.get(2)))?;
         let write = Write { txn, name: name.clone(), write_id, stored, root, modern: self.modern };
         Ok((snapshot, Box::new(write)))
+    }
+
+    fn compact(
+        &self,
+        name: &TableName,
+        kind: Compaction,
+        partitions: &[(&str, &str)],
+        options: &Options,
+    ) -> Result<Compacted> {
+        let (snapshot, ..) = self.snapshot(name, ValidWriteIds::all().into())?;
+        let (chosen, mut done) = (snapshot.chooser(partitions)?, Compacted::default());
+        let code = match kind {
+            Compaction::Minor => 1,
+            Compaction::Major => 2,
+        };
+        for part in snapshot.parts.iter().filter(|part| chosen(part)) {
+            options.check_stop()?;
+            let request = match part.partition.name.as_str() {
+                "" => fields! { 1: &name.database, 2: &name.table, 4: code },
+                partition => fields! { 1: &name.database, 2: &name.table, 3: partition, 4: code },
+            };
+            let answer = self.client.call("compact2", fields! { 1: request })?;
+            // If one is queued already, Hive 3 gives its number, and Hive 4 a refusal that ends with it.
+            let (id, refusal) = (self.client.number(Some(answer.get(1)))?, answer.get(4).text());
+            let earlier =
+                || refusal.split_once("already scheduled")?.1.rsplit_once("id=")?.1.parse().ok();
+            let id = (id >= 0).then_some(id).or_else(earlier);
+            let id = id
+                .ok_or_else(|| self.client.failed(format!("it queued no compaction: {refusal}")))?;
+            done.queued.push(id);
+        }
+        Ok(done)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::thrift::{Thrift, fields};
 use crate::error::{Error, Result, refuse};
-use crate::{BucketHash, Column, Table, TableName};
+use crate::{BucketHash, Column, Table, TableName, Type};
 
 /// Fields of `Table`.
 pub(super) const STORAGE: i16 = 7;
@@ -21,7 +21,10 @@ pub(super) fn decode(name: &TableName, stored: &Thrift) -> Result<Table> {
         let column = |schema: &Thrift| {
             let column = schema.get(1).text();
             let unknown = |error| Error::Invalid(format!("column {column:?} of {name}: {error}"));
-            Ok(Column::new(&column, schema.get(2).text().parse().map_err(unknown)?))
+            Ok(Column::new(
+                &column,
+                Type::parse_as_spelled(&schema.get(2).text()).map_err(unknown)?,
+            ))
         };
         schemas.items().iter().map(column).collect()
     };
@@ -40,8 +43,10 @@ pub(super) fn decode(name: &TableName, stored: &Thrift) -> Result<Table> {
     let version = properties.get("bucketing_version").and_then(|text| text.parse().ok());
     let hash = BucketHash::of_version(version.unwrap_or(1))?;
 
-    let mut table =
-        Table::new(columns(storage.get(1))?).partitioned_by(columns(stored.get(PARTITION_KEYS))?);
+    let spelled = columns(storage.get(1))?;
+    let mut table = Table::new(spelled.iter().map(Column::in_lower_case).collect())
+        .partitioned_by(columns(stored.get(PARTITION_KEYS))?);
+    table.spelled = (spelled != table.data_columns()).then_some(spelled);
     table.properties = properties;
     match storage.get(6).integer().map(u32::try_from) {
         Some(Ok(count @ 1..)) => table.bucketed_by(&storage.get(8).texts(), count, hash),

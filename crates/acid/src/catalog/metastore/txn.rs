@@ -4,6 +4,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
+
 use super::client::{Client, Thrown};
 use super::thrift::{Thrift, fields};
 use crate::TableName;
@@ -11,7 +13,8 @@ use crate::catalog::Options;
 use crate::error::{Error, Result};
 
 const AGENT: &str = "braidstream";
-const COMMIT_ATTEMPTS: u32 = 4;
+const COMMIT_PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(3);
 
 #[derive(Clone, Copy)]
 pub(super) enum Lock {
@@ -115,7 +118,7 @@ impl Txn {
     /// A commit may be repeated, so one that gets no answer is sent again.
     pub(super) fn commit(&mut self, write_id: i64) -> Result<()> {
         self.heartbeat = None;
-        let mut attempt = 1;
+        let mut pauses = COMMIT_PAUSES.build();
         loop {
             let error = match self.end("commit_txn") {
                 Ok(Ok(_)) => return Ok(()),
@@ -124,11 +127,10 @@ impl Txn {
                 Ok(Err(thrown)) => self.client.refused("commit_txn", &thrown),
                 Err(error) => error,
             };
-            if attempt == COMMIT_ATTEMPTS {
+            let Some(pause) = pauses.next() else {
                 return Err(Error::CommitUnknown { write_id, source: error.into() });
-            }
-            std::thread::sleep(Duration::from_millis(250 << attempt));
-            attempt += 1;
+            };
+            std::thread::sleep(pause);
         }
     }
 

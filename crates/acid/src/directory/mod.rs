@@ -1,14 +1,17 @@
 //! Blocking access to a directory on a disk, in HDFS or in a bucket.
 
-use std::fmt;
+mod opened;
+
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::{fmt, io};
 
 use braidstream_files::Location;
 use braidstream_files::object_store::path::Path;
 use braidstream_files::object_store::{self, MultipartUpload, ObjectMeta, ObjectStoreExt};
 use bytes::{Bytes, BytesMut};
 use futures::TryStreamExt;
+pub(crate) use opened::Opened;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::error::{Error, Result};
@@ -80,27 +83,72 @@ impl Directory {
 
     /// The names of the directories directly within this one, and its own files, both sorted.
     pub(crate) fn list(&self) -> Result<(Vec<String>, Vec<File>)> {
-        let listing = wait(self, self.location.store().list_with_delimiter(Some(&self.path)))?;
-        let names = listing.common_prefixes.iter().filter_map(Path::filename);
-        let mut names: Vec<_> = names.map(str::to_owned).collect();
+        let (mut names, mut files) = match self.local() {
+            Some(local) => self.list_local(&local).map_err(|error| Error::storage(self, error))?,
+            None => {
+                let all = wait(self, self.location.store().list_with_delimiter(Some(&self.path)))?;
+                let names = all.common_prefixes.iter().filter_map(Path::filename);
+                let files = all.objects.into_iter().map(|object| self.file(object));
+                (names.map(str::to_owned).collect(), files.collect())
+            }
+        };
         names.sort();
-        Ok((names, self.sorted(listing.objects)))
+        files.sort_by(|a, b| a.relative.cmp(&b.relative));
+        Ok((names, files))
+    }
+
+    /// A merge lists every delta, and the store would pass each call to another thread.
+    fn list_local(&self, local: &std::path::Path) -> io::Result<(Vec<String>, Vec<File>)> {
+        let (mut names, mut files) = (Vec::new(), Vec::new());
+        for entry in unless_missing(std::fs::read_dir(local))?.into_iter().flatten() {
+            let entry = entry?;
+            let name = entry.file_name().into_string();
+            let name = name.map_err(|name| io::Error::other(format!("{name:?} is not UTF-8")))?;
+            // The store writes a file under such a name until it is whole.
+            let is_staged = name.rsplit_once('#').is_some_and(|(_, n)| n.parse::<u64>().is_ok());
+            if entry.file_type()?.is_dir() {
+                names.push(name);
+                continue;
+            }
+            match unless_missing(std::fs::metadata(entry.path()))? {
+                Some(linked) if linked.is_dir() => names.push(name),
+                Some(found) if !is_staged => {
+                    let place = self.join(&name).map_err(io::Error::other)?;
+                    files.push(File { place, relative: name, size: found.len() });
+                }
+                _ => {}
+            }
+        }
+        Ok((names, files))
     }
 
     /// The files at any depth, sorted by path.
     pub(crate) fn files(&self) -> Result<Vec<File>> {
+        if self.local().is_some()
+            && let (below, files) = self.list()?
+            && below.is_empty()
+        {
+            return Ok(files);
+        }
         let listing = async { self.location.store().list(Some(&self.path)).try_collect().await };
-        Ok(self.sorted(wait(self, listing)?))
+        let mut objects: Vec<ObjectMeta> = wait(self, listing)?;
+        objects.sort_by(|a, b| a.location.cmp(&b.location));
+        Ok(objects.into_iter().map(|object| self.file(object)).collect())
     }
 
-    fn sorted(&self, mut objects: Vec<ObjectMeta>) -> Vec<File> {
-        objects.sort_by(|a, b| a.location.cmp(&b.location));
-        let file = |object: ObjectMeta| File {
+    fn file(&self, object: ObjectMeta) -> File {
+        File {
             relative: object.location.as_ref()[self.path.as_ref().len()..].trim_matches('/').into(),
             place: Self { location: self.location.clone(), path: object.location },
             size: object.size,
-        };
-        objects.into_iter().map(file).collect()
+        }
+    }
+
+    /// Writes a small file.
+    pub(crate) fn put(&self, name: &str, text: &str) -> Result<()> {
+        let mut upload = self.create(name)?;
+        upload.write(text.as_bytes())?;
+        upload.finish()
     }
 
     /// Starts a file, which appears when it is finished.
@@ -111,15 +159,21 @@ impl Directory {
     /// Removes the directory with all that is in it.
     pub(crate) fn remove(&self) -> Result<()> {
         if let Some(local) = self.local() {
-            return match std::fs::remove_dir_all(local) {
-                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                    Err(Error::storage(self, error))
-                }
-                _ => Ok(()),
-            };
+            let removed = unless_missing(std::fs::remove_dir_all(local));
+            return removed.map(drop).map_err(|error| Error::storage(self, error));
         }
         let store = self.location.store();
-        self.files()?.iter().try_for_each(|file| wait(file, store.delete(&file.place.path)))
+        self.files()?.iter().try_for_each(|file| wait(file, store.delete(&file.place.path)))?;
+        // HDFS has directories, and keeps them when they are empty. A bucket has nothing to delete.
+        let _ = wait(self, store.delete(&self.path));
+        Ok(())
+    }
+}
+
+fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
     }
 }
 
@@ -142,10 +196,15 @@ impl File {
         self.place.path.filename().unwrap_or_default()
     }
 
-    pub(crate) fn read(&self, range: Range<u64>) -> Result<Bytes> {
+    fn check(&self, range: &Range<u64>) -> Result<()> {
         if range.start > range.end || range.end > self.size {
             return Err(Error::unreadable(self, "it is damaged: an offset points beyond its end"));
         }
+        Ok(())
+    }
+
+    pub(crate) fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        self.check(&range)?;
         if range.is_empty() {
             return Ok(Bytes::new());
         }
