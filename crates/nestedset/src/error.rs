@@ -44,7 +44,7 @@ pub enum Error {
         source: Cause,
     },
     /// A message cannot be understood, or cannot go into the table. The sink is as it was before.
-    #[error("the message at {position} is malformed: {reason}; --dead-letter PATH sets it aside")]
+    #[error("the message at {position} is malformed: {reason}")]
     #[non_exhaustive]
     Malformed {
         /// Its offset and stream.
@@ -56,7 +56,9 @@ pub enum Error {
     #[error("{0}")]
     Stream(String),
     /// Too many records are waiting for a valid tree.
-    #[error("{limit} records are pending ({reason}); raise --max-pending, or repair the source")]
+    #[error(
+        "{limit} records are pending ({reason}); repair the source, or allow more to be pending"
+    )]
     #[non_exhaustive]
     TooManyPending {
         /// The limit.

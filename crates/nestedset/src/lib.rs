@@ -27,6 +27,7 @@
 //! |---|---|
 //! | `sqlite` (default) | SQLite databases |
 //! | `postgres` | Postgres databases |
+//! | `mysql` | MySQL and MariaDB, to read and edit their trees |
 //! | `kafka` | Kafka topics as an input |
 //! | `avro` | Confluent Avro, with a schema registry |
 
@@ -34,6 +35,7 @@
 #![cfg_attr(not(any(feature = "sqlite", feature = "postgres")), allow(unused))]
 
 mod cache;
+mod control;
 mod database;
 mod dead_letter;
 mod error;
@@ -48,6 +50,7 @@ mod syncer;
 #[cfg(feature = "kafka")]
 pub use braidstream_kafka::{Error as KafkaError, Settings as KafkaSettings, Topic as KafkaTopic};
 pub use cache::Cache;
+pub use control::Control;
 pub use database::{Database, Editor};
 pub use error::Error;
 pub use input::Input;
@@ -57,8 +60,8 @@ pub use message::Message;
 #[cfg(feature = "avro")]
 pub use message::Registry;
 pub use model::{
-    Columns, Edit, EditError, Fault, Id, Node, Pick, Place, Report, Row, RowError, Table, Tree,
-    Validator, Value,
+    Columns, Edit, EditError, Fault, Id, Node, Pick, Place, Repair, Report, Row, RowError, Table,
+    Tree, Validator, Value,
 };
 pub use sink::{Sink, SinkOptions};
-pub use syncer::{Control, Summary, Syncer};
+pub use syncer::{Summary, Syncer};

@@ -1,21 +1,22 @@
 //! The loop that feeds a sink from an input.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use metrics::{Counter, Gauge, counter, describe_counter, describe_gauge, gauge};
 
 use crate::dead_letter::DeadLetters;
 use crate::gate::Hold;
 use crate::input::{Delivery, Polled, Source, several_partitions};
-use crate::sink::Bookmark;
-use crate::{Error, Input, Sink};
+use crate::sink::Cursor;
+use crate::{Control, Error, Input, Sink};
 
 /// A commit comes when the input pauses for this long, or its oldest message has waited that long.
 const PAUSE: Duration = Duration::from_millis(5);
 const MAX_DELAY: Duration = Duration::from_millis(200);
+/// A commit that would publish nothing only writes to the log what the next one may remove again.
+const MAX_LOG_DELAY: Duration = Duration::from_secs(30);
 const IDLE_POLL: Duration = Duration::from_millis(100);
 const PROBE: Duration = Duration::from_secs(5);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
@@ -42,29 +43,6 @@ impl Default for Syncer {
     }
 }
 
-/// A handle on a run. Its clones share it.
-#[derive(Clone, Debug, Default)]
-pub struct Control {
-    stopped: Arc<AtomicBool>,
-    ready: Arc<AtomicBool>,
-}
-
-impl Control {
-    /// Asks the run to commit what it has read, and end.
-    pub fn stop(&self) {
-        self.stopped.store(true, Ordering::Relaxed);
-    }
-
-    /// Whether the run is reading, reaches its database and has not stalled.
-    pub fn is_ready(&self) -> bool {
-        self.ready.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn is_stopped(&self) -> bool {
-        self.stopped.load(Ordering::Relaxed)
-    }
-}
-
 /// What a run has read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -79,19 +57,28 @@ pub struct Summary {
 
 impl Syncer {
     /// Runs until the input ends or [`Control::stop`]. Whatever ends it, what was read before is
-    /// committed if the database can be reached.
+    /// committed if the database can be reached. Only a rebuild that has not caught up with its
+    /// input, or that still waits for a row of the table, commits nothing, and the next run starts
+    /// it again.
     pub fn run(&self, sink: &mut Sink, input: Input) -> Result<Summary, Error> {
         let dead_letters = self.dead_letter.as_deref().map(DeadLetters::open).transpose()?;
         let metrics = Metrics::register();
-        let mut source = input.open(sink, &self.control)?;
+        let mut source = input.open(sink, self.dead_letter.is_some(), &self.control)?;
         let now = Instant::now();
+        let is_catching_up = sink.is_rebuilding();
+        if is_catching_up {
+            tracing::info!("rebuilding; the tree stays as it is until the whole stream is read");
+        }
         let mut run = Run {
             syncer: self,
+            // Other rules than those of the last run may have let its records through.
+            uncommitted_since: (sink.has_ready() || is_catching_up).then_some(now),
+            released: sink.released(),
+            is_catching_up,
             sink,
             dead_letters,
             metrics,
             summary: Summary::default(),
-            uncommitted_since: None,
             last_contact: now,
             held_since: now,
             stall_reports: 0,
@@ -99,7 +86,10 @@ impl Syncer {
         };
         let read = run.read(&mut *source);
         let committed = run.commit();
-        self.control.ready.store(false, Ordering::Relaxed);
+        if run.sink.is_rebuilding() {
+            tracing::warn!("the rebuild has not finished; the next run starts it again");
+        }
+        self.control.set_ready(false);
         read.and(committed).map(|()| run.summary)
     }
 }
@@ -150,19 +140,25 @@ struct Run<'a> {
     last_contact: Instant,
     /// When the stream last made progress, or had no reason to.
     held_since: Instant,
+    released: u64,
     stall_reports: u32,
     is_replaying: bool,
+    /// A rebuild publishes no tree from the past, which would lack the rows that came later.
+    is_catching_up: bool,
 }
 
 impl Run<'_> {
     fn read(&mut self, source: &mut dyn Source) -> Result<(), Error> {
         while !self.syncer.control.is_stopped() {
             self.watch();
-            match source.poll(if self.uncommitted_since.is_some() { PAUSE } else { IDLE_POLL })? {
+            let wait = if self.uncommitted_since.is_some() { PAUSE } else { IDLE_POLL };
+            let polled = source.poll(wait)?;
+            self.is_catching_up &= !matches!(polled, Polled::End) && !source.is_caught_up();
+            match polled {
                 Polled::Message(delivery) => {
                     self.deliver(delivery)?;
-                    if self.uncommitted_since.get_or_insert_with(Instant::now).elapsed() > MAX_DELAY
-                    {
+                    let delay = if self.sink.has_ready() { MAX_DELAY } else { MAX_LOG_DELAY };
+                    if self.uncommitted_since.get_or_insert_with(Instant::now).elapsed() > delay {
                         self.commit()?;
                     }
                 }
@@ -183,20 +179,20 @@ impl Run<'_> {
         let Delivery { message, copied_from, .. } = &delivery;
         // A line that was copied from a topic is a replay by its offset there.
         let copy = copied_from.as_ref().map(|from| {
-            let bookmark = Bookmark {
+            let cursor = Cursor {
                 next: from.offset.saturating_add(1),
                 identity: from.partition.to_string(),
             };
-            (from, format!("copy:{}", from.topic), bookmark)
+            (from, format!("copy:{}", from.topic), cursor)
         });
         let mut is_new = true;
-        if let Some((from, stream, bookmark)) = &copy
-            && let Some(known) = self.sink.bookmark(stream)
+        if let Some((from, stream, cursor)) = &copy
+            && let Some(known) = self.sink.cursor(stream)
         {
-            if known.identity != bookmark.identity {
+            if known.identity != cursor.identity {
                 return Err(several_partitions(&from.topic));
             }
-            is_new = bookmark.next > known.next;
+            is_new = cursor.next > known.next;
         }
         if is_new {
             match (
@@ -211,8 +207,8 @@ impl Run<'_> {
                 }
                 (taken, _) => is_new = taken?,
             }
-            if let Some((_, stream, bookmark)) = copy {
-                self.sink.mark(&stream, bookmark);
+            if let Some((_, stream, cursor)) = copy {
+                self.sink.set_cursor(&stream, cursor);
             }
         }
         if !is_new && !self.is_replaying {
@@ -229,20 +225,22 @@ impl Run<'_> {
         {
             self.held_since = Instant::now();
         }
-        if let Some(bookmark) = delivery.bookmark {
-            self.sink.mark(&delivery.message.stream, bookmark);
+        if let Some(cursor) = delivery.cursor {
+            self.sink.set_cursor(&delivery.message.stream, cursor);
         }
         Ok(())
     }
 
     fn commit(&mut self) -> Result<(), Error> {
-        if self.uncommitted_since.take().is_none() {
+        if self.is_catching_up || self.uncommitted_since.take().is_none() {
+            return Ok(());
+        }
+        if self.retry(Sink::rebuild_lacks_a_row)? {
             return Ok(());
         }
         self.dead_letters.as_mut().map_or(Ok(()), DeadLetters::sync)?;
         if self.retry(Sink::commit)? {
             self.metrics.trees.increment(1);
-            self.held_since = Instant::now();
         }
         self.last_contact = Instant::now();
         Ok(())
@@ -250,10 +248,12 @@ impl Run<'_> {
 
     /// Reports a stall when it begins, again at longer and longer intervals, and when it ends.
     fn watch(&mut self) {
-        if !matches!(self.sink.hold(), Some(Hold::Invalid | Hold::Incomplete)) {
-            self.held_since = Instant::now();
+        let (now, released) = (Instant::now(), self.sink.released());
+        let has_moved = std::mem::replace(&mut self.released, released) != released;
+        if has_moved || matches!(self.sink.hold(), None | Some(Hold::NextTransaction)) {
+            self.held_since = now;
         }
-        let (held, limit) = (self.held_since.elapsed(), self.syncer.stall_after);
+        let (held, limit) = (now - self.held_since, self.syncer.stall_after);
         let is_stalled = held >= limit;
         if held >= limit.saturating_mul(2u32.saturating_pow(self.stall_reports)) {
             self.stall_reports += 1;
@@ -268,7 +268,7 @@ impl Run<'_> {
         }
         self.metrics.pending.set(self.sink.pending() as f64);
         self.metrics.stalled.set(u8::from(is_stalled));
-        self.syncer.control.ready.store(!is_stalled, Ordering::Relaxed);
+        self.syncer.control.set_ready(!is_stalled);
     }
 
     /// Tries until the failure is no longer transient, or the run is stopped.
@@ -277,17 +277,19 @@ impl Run<'_> {
         mut attempt: impl FnMut(&mut Sink) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let control = &self.syncer.control;
-        let mut backoff = IDLE_POLL;
+        let backoff =
+            ExponentialBuilder::new().with_min_delay(IDLE_POLL).with_max_delay(MAX_BACKOFF);
+        let mut pauses = None;
         loop {
             match attempt(self.sink) {
                 Err(error) if error.is_transient() && !control.is_stopped() => {
-                    control.ready.store(false, Ordering::Relaxed);
+                    control.set_ready(false);
                     tracing::warn!("{}; trying again", error.in_full());
-                    let failed = Instant::now();
-                    while failed.elapsed() < backoff && !control.is_stopped() {
+                    let pauses = pauses.get_or_insert_with(|| backoff.without_max_times().build());
+                    let (failed, pause) = (Instant::now(), pauses.next().unwrap_or(MAX_BACKOFF));
+                    while failed.elapsed() < pause && !control.is_stopped() {
                         std::thread::sleep(IDLE_POLL);
                     }
-                    backoff = MAX_BACKOFF.min(2 * backoff);
                 }
                 outcome => return outcome,
             }

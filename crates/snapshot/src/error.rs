@@ -129,4 +129,22 @@ pub enum Error {
         /// The directory of files.
         url: String,
     },
+    /// The commit was only for a table that exists.
+    #[error("{subject} was dropped or never existed, so nothing was committed")]
+    #[non_exhaustive]
+    Absent {
+        /// The table.
+        subject: String,
+    },
+    /// The node would be too large for ZooKeeper.
+    #[error("the list of {subject} would have {bytes} bytes, over the limit of {limit}; trim it")]
+    #[non_exhaustive]
+    ListTooLong {
+        /// The table.
+        subject: String,
+        /// The size that it would have.
+        bytes: usize,
+        /// The size that it may have.
+        limit: usize,
+    },
 }

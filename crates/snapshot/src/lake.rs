@@ -93,6 +93,24 @@ pub enum MergeError {
         /// The table in the update.
         offered: i64,
     },
+    /// A bucket's log would start after it ends.
+    #[error("bucket {bucket} would start at {start}, above its end {end}")]
+    #[non_exhaustive]
+    StartAboveEnd {
+        /// The first such bucket.
+        bucket: Bucket,
+        /// Its start offset.
+        start: i64,
+        /// Its end offset.
+        end: i64,
+    },
+    /// A table has partitions or has none.
+    #[error("bucket {bucket} would give the table buckets both with and without a partition")]
+    #[non_exhaustive]
+    MixedPartitioning {
+        /// A bucket that is unlike the others.
+        bucket: Bucket,
+    },
 }
 
 impl LakeTableSnapshot {
@@ -168,7 +186,7 @@ impl LakeTableSnapshot {
 
 /// Gives each bucket of `update` with its stored entry. Both are in order, and one walk through
 /// them is several times faster than a search for each bucket.
-fn pair_up<'a, T>(
+pub(crate) fn pair_up<'a, T>(
     stored: impl Iterator<Item = (&'a Bucket, T)>,
     update: &'a BTreeMap<Bucket, Offsets>,
 ) -> impl Iterator<Item = (&'a Bucket, Option<T>, &'a Offsets)> {

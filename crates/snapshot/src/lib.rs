@@ -38,6 +38,8 @@ mod error;
 mod format;
 #[cfg(feature = "store")]
 mod handles;
+#[cfg(feature = "store")]
+mod history;
 mod lake;
 // For the model checker alone.
 #[doc(hidden)]
@@ -52,4 +54,4 @@ pub use error::Error;
 pub use format::FormatError;
 pub use lake::{Bucket, LakeTableSnapshot, MergeError, Offsets, Rewind};
 #[cfg(feature = "store")]
-pub use store::{Garbage, Layout, Store};
+pub use store::{CommitOptions, Garbage, Layout, Store, TableNode, TrimOptions, Trimmed};

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::{Access, Connection, Database, SqlTable, transaction};
+use super::{Access, Connection, Database, SqlTable, Writer, transaction};
 use crate::message::ColumnType;
 use crate::sink::note_edit;
-use crate::{Columns, Edit, Error, Id, Place, Row, Tree, Value};
+use crate::{Columns, Edit, Error, Id, Place, Repair, Row, Table, Tree, Value};
 
 /// Timestamp polling sees only the rows whose stamp changes, so every shifted row gets one.
 const UPDATED: [&str; 2] = ["updated", "updated_at"];
@@ -13,7 +13,8 @@ const CREATED: [&str; 2] = ["created", "created_at"];
 
 /// Edits a table. Each edit is one transaction, which locks out other writers before it reads.
 ///
-/// A table that does not hold a valid tree is refused, as is one that a sink is writing.
+/// A table that a sink is writing is refused. So is one that does not hold a valid tree, except by
+/// [`repair`](Self::repair).
 pub struct Editor {
     connection: Box<dyn Connection>,
     table: String,
@@ -59,8 +60,7 @@ impl Editor {
                 new.set(&column.name, flag.map_or_else(|| value.clone(), Value::Bool));
             }
             if let Some(label) = label {
-                let unknown =
-                    || Error::Setup("the table has no label; name one with --label-column".into());
+                let unknown = || Error::Setup("the table has no label column".into());
                 new.set(layout.label.as_ref().ok_or_else(unknown)?, label);
             }
             if new.get(&layout.id).is_none() {
@@ -81,20 +81,32 @@ impl Editor {
         self.edit(|_, _, tree| Ok(tree.remove(id).map(|edit| (edit.clone(), edit))?))
     }
 
+    /// Numbers the table again from its parent column, as [`Table::repair`] describes.
+    pub fn repair(&mut self) -> Result<Repair, Error> {
+        self.change(|_, _, rows| rows.repair().map(|repair| (repair.clone(), repair.edit)))
+    }
+
     fn edit<T>(
         &mut self,
         decide: impl FnOnce(&mut dyn Connection, &SqlTable, &Tree) -> Result<(T, Edit), Error>,
+    ) -> Result<T, Error> {
+        self.change(|connection, table, rows| decide(connection, table, &rows.into_tree()?))
+    }
+
+    fn change<T>(
+        &mut self,
+        decide: impl FnOnce(&mut dyn Connection, &SqlTable, Table) -> Result<(T, Edit), Error>,
     ) -> Result<T, Error> {
         transaction(&mut *self.connection, Access::Write, |connection| {
             connection.lock_writers(&self.table)?;
             note_edit(connection, &self.table)?;
             let table = SqlTable::require(connection, &self.table)?;
             let layout = table.layout(&self.columns)?;
-            let tree = table.read_structure(connection, &layout)?.into_tree()?;
-            let (outcome, mut edit) = decide(connection, &table, &tree)?;
+            let rows = table.read_structure(connection, &layout)?;
+            let (outcome, mut edit) = decide(connection, &table, rows)?;
             stamp(&table, &[CREATED, UPDATED].concat(), &mut edit.inserted);
             stamp(&table, &UPDATED, &mut edit.updated);
-            table.write(connection, &layout.id, &edit)?;
+            Writer { connection, table: &table, layout: &layout }.edit(edit)?;
             connection.notify(&self.table)?;
             Ok(outcome)
         })
@@ -108,7 +120,7 @@ fn next_number(tree: &Tree) -> Result<Value, Error> {
         Some(_) => None,
     };
     next.map(Value::Int)
-        .ok_or_else(|| Error::Setup("the table makes no ids; give one with --set".into()))
+        .ok_or_else(|| Error::Setup("the table makes no ids, so the node needs one".into()))
 }
 
 fn stamp(table: &SqlTable, names: &[&str], rows: &mut [Row]) {

@@ -1,11 +1,14 @@
-//! SQLite and Postgres behind one small blocking interface.
+//! SQLite, Postgres and MySQL behind one small blocking interface.
 
 mod editor;
+#[cfg(feature = "mysql")]
+mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod table;
+mod writes;
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,11 +16,13 @@ use std::time::Duration;
 
 pub use editor::Editor;
 pub(crate) use table::SqlTable;
+pub(crate) use writes::{Writer, Writes};
 
 use crate::message::ColumnType;
 use crate::{Columns, Error, Table, Value};
 
-/// Where tables are: `sqlite:PATH` or `postgres://...`. `Display` and `Debug` hide the password.
+/// Where tables are: `sqlite:PATH`, `postgres://...` or `mysql://...`, where no sink can write.
+/// `Display` and `Debug` hide the password.
 #[derive(Clone, Debug)]
 pub struct Database(Kind);
 
@@ -27,6 +32,8 @@ enum Kind {
     Sqlite(std::path::PathBuf),
     #[cfg(feature = "postgres")]
     Postgres(braidstream_postgres::Database),
+    #[cfg(feature = "mysql")]
+    Mysql(mysql::Address),
 }
 
 /// What a connection may do to a SQLite file.
@@ -63,7 +70,7 @@ impl Database {
         match <[_; 1]>::try_from(trees) {
             Ok([only]) => Ok(only),
             Err(trees) => Err(Error::Setup(format!(
-                "{self} has {} tables with a left and a right column {trees:?}; choose with --table",
+                "{self} has {} tables with a left and a right column {trees:?}; name the table",
                 trees.len()
             ))),
         }
@@ -76,6 +83,8 @@ impl Database {
             Kind::Sqlite(ref path) => Ok(Box::new(sqlite::Sqlite::open(path, access)?)),
             #[cfg(feature = "postgres")]
             Kind::Postgres(ref url) => Ok(Box::new(postgres::Postgres::connect(url)?)),
+            #[cfg(feature = "mysql")]
+            Kind::Mysql(ref address) => Ok(Box::new(mysql::Mysql::connect(address)?)),
         }
     }
 }
@@ -96,7 +105,12 @@ impl FromStr for Database {
             let parsed = url.parse().map(|url| Self(Kind::Postgres(url)));
             return parsed.map_err(|error| Error::Setup(error.to_string()));
         }
-        Err(Error::Setup("write the database as sqlite:PATH or postgres://USER@HOST/NAME".into()))
+        #[cfg(feature = "mysql")]
+        if url.starts_with("mysql://") {
+            return url.parse().map(|address| Self(Kind::Mysql(address)));
+        }
+        let forms = "sqlite:PATH, postgres://USER@HOST/NAME or mysql://USER@HOST/NAME";
+        Err(Error::Setup(format!("write the database as {forms}")))
     }
 }
 
@@ -107,38 +121,45 @@ impl fmt::Display for Database {
             Kind::Sqlite(ref path) => write!(f, "sqlite:{}", path.display()),
             #[cfg(feature = "postgres")]
             Kind::Postgres(ref url) => url.fmt(f),
+            #[cfg(feature = "mysql")]
+            Kind::Mysql(ref address) => address.fmt(f),
         }
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Column {
     pub(crate) name: String,
     /// `None` for a type that only the database knows.
     pub(crate) column_type: Option<ColumnType>,
     /// Whether it is the whole primary key.
     pub(crate) is_key: bool,
+    pub(crate) is_nullable: bool,
 }
 
-/// The SQL that the two databases share is written once, against this. Statements number their
-/// parameters from `$1`, in order. Tables are given by their names, not quoted.
+/// The SQL that the databases share is written once, against this. Tables are given by their
+/// names, not quoted.
 pub(crate) trait Connection: Send {
     fn execute(&mut self, sql: &str) -> Result<(), Error>;
     /// Runs a statement once for each list of parameters, and counts the rows that changed.
     fn execute_each(&mut self, sql: &str, runs: &[Vec<&Value>]) -> Result<u64, Error>;
     /// Reads columns of the rows that `filter`, the SQL after the table's name, selects.
-    fn select(
+    fn scan(
         &mut self,
         table: &str,
         columns: &[Column],
         filter: &str,
-    ) -> Result<Vec<Vec<Value>>, Error>;
+        parameters: &[&Value],
+        each: &mut dyn FnMut(Vec<Value>),
+    ) -> Result<(), Error>;
     /// A reading transaction sees one moment throughout.
     fn begin(&mut self, access: Access) -> Result<(), Error>;
 
     fn tables(&mut self) -> Result<Vec<String>, Error>;
     /// None, if there is no such table.
     fn columns(&mut self, table: &str) -> Result<Vec<Column>, Error>;
+    /// The columns that a unique index may depend on.
+    fn unique_columns(&mut self, table: &str) -> Result<Vec<String>, Error>;
     /// The key that the table would give a new row, where it has a rule for that.
     fn next_key(&mut self, table: &str, column: &str) -> Result<Option<Value>, Error>;
     fn dialect(&self) -> Dialect;
@@ -161,6 +182,8 @@ pub(crate) trait Connection: Send {
 pub(crate) struct Dialect {
     pub(crate) quote_table: fn(&str) -> String,
     pub(crate) type_name: fn(ColumnType) -> &'static str,
+    /// The parameter with this number. They start at 1, and come in order.
+    pub(crate) slot: fn(usize) -> String,
     /// What lets an insert give the value of a generated key.
     pub(crate) overriding: &'static str,
     /// Whether a column takes only values of its type, and text cannot hold a NUL.
@@ -169,6 +192,17 @@ pub(crate) struct Dialect {
 
 pub(crate) fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// `SCHEMA.NAME`, or a name with an empty schema.
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+fn split_schema(table: &str) -> (&str, &str) {
+    table.split_once('.').unwrap_or(("", table))
+}
+
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+fn quote_in_schema(table: &str) -> String {
+    table.splitn(2, '.').map(quote).collect::<Vec<_>>().join(".")
 }
 
 /// Postgres silently cuts longer names, and SQLite is held to the same.

@@ -1,5 +1,6 @@
 //! Postgres, with values in their text form, so that a column of any type can be carried.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -11,9 +12,10 @@ use braidstream_postgres::{Database, Notifications, is_transient};
 use bytes::BytesMut;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 use tokio::runtime::Runtime;
 
-use super::{Access, Column, Connection, Dialect, quote};
+use super::{Access, Column, Connection, Dialect, quote, quote_in_schema, split_schema};
 use crate::error::Cause;
 use crate::message::ColumnType;
 use crate::{Error, Value};
@@ -24,7 +26,7 @@ const PIPELINE: usize = 256;
 const CHANNEL: &str = "braidstream_tree";
 
 /// Each type's name in DDL and in the catalogue.
-const TYPES: [(ColumnType, &str); 16] = [
+const TYPES: [(ColumnType, &str); 18] = [
     (ColumnType::Boolean, "bool"),
     (ColumnType::SmallInt, "int2"),
     (ColumnType::Integer, "int4"),
@@ -39,6 +41,8 @@ const TYPES: [(ColumnType, &str); 16] = [
     (ColumnType::ZonedTime, "timetz"),
     (ColumnType::Timestamp, "timestamp"),
     (ColumnType::ZonedTimestamp, "timestamptz"),
+    (ColumnType::Microseconds, "int8"),
+    (ColumnType::Interval, "interval"),
     (ColumnType::Uuid, "uuid"),
     (ColumnType::Json, "jsonb"),
 ];
@@ -108,17 +112,10 @@ impl Postgres {
                 WHERE c.oid = to_regclass($1)), \
                nullif($2, ''), current_schema(), '') || '.' || $3, 0))::text"
         );
-        let (schema, name) = split(table);
-        Ok(self.query_one(&sql, &[&quote_table(table), schema, name])?.as_deref() == Some("true"))
+        let (schema, name) = split_schema(table);
+        Ok(self.query_one(&sql, &[&quote_in_schema(table), schema, name])?.as_deref()
+            == Some("true"))
     }
-}
-
-fn split(table: &str) -> (&str, &str) {
-    table.split_once('.').unwrap_or(("", table))
-}
-
-fn quote_table(table: &str) -> String {
-    table.splitn(2, '.').map(quote).collect::<Vec<_>>().join(".")
 }
 
 impl Connection for Postgres {
@@ -140,22 +137,30 @@ impl Connection for Postgres {
         })
     }
 
-    fn select(
+    fn scan(
         &mut self,
         table: &str,
         columns: &[Column],
         filter: &str,
-    ) -> Result<Vec<Vec<Value>>, Error> {
+        parameters: &[&Value],
+        each: &mut dyn FnMut(Vec<Value>),
+    ) -> Result<(), Error> {
         // The alias keeps a filter's names from meaning the text that is selected.
         let texts =
             columns.iter().zip(0..).map(|(c, n)| format!("{}::text AS c{n}", quote(&c.name)));
         let texts = texts.collect::<Vec<_>>().join(", ");
-        let rows =
-            self.query(&format!("SELECT {texts} FROM {} {filter}", quote_table(table)), &[])?;
-        let values = |row: Vec<_>| {
-            row.into_iter().zip(columns).map(|(t, c)| value(t, c.column_type)).collect()
-        };
-        Ok(rows.into_iter().map(values).collect())
+        let sql = format!("SELECT {texts} FROM {} {filter}", quote_in_schema(table));
+        self.run(async {
+            let parameters = parameters.iter().map(|value| Parameter(value));
+            let mut rows = std::pin::pin!(self.client.query_raw(&sql, parameters).await?);
+            while let Some(row) = rows.try_next().await? {
+                let typed = |(at, column): (usize, &Column)| {
+                    row.try_get(at).map(|text| value(text, column.column_type))
+                };
+                each(columns.iter().enumerate().map(typed).collect::<Result<_, _>>()?);
+            }
+            Ok(())
+        })
     }
 
     fn begin(&mut self, access: Access) -> Result<(), Error> {
@@ -175,7 +180,8 @@ impl Connection for Postgres {
 
     fn columns(&mut self, table: &str) -> Result<Vec<Column>, Error> {
         let sql = "SELECT attname::text, typname::text, (SELECT 'key' FROM pg_constraint \
-                     WHERE conrelid = attrelid AND contype = 'p' AND conkey = ARRAY[attnum]) \
+                     WHERE conrelid = attrelid AND contype = 'p' AND conkey = ARRAY[attnum]), \
+                     attnotnull::text \
                    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid \
                    WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
         let column = |row: Vec<Option<String>>| Column {
@@ -185,8 +191,18 @@ impl Connection for Postgres {
                 .find(|known| Some(known.1) == row[1].as_deref())
                 .map(|known| known.0),
             is_key: row[2].is_some(),
+            is_nullable: row[3].as_deref() == Some("false"),
         };
-        Ok(self.query(sql, &[&quote_table(table)])?.into_iter().map(column).collect())
+        Ok(self.query(sql, &[&quote_in_schema(table)])?.into_iter().map(column).collect())
+    }
+
+    /// An index depends on the columns in its expressions and its condition too.
+    fn unique_columns(&mut self, table: &str) -> Result<Vec<String>, Error> {
+        let sql = "SELECT DISTINCT attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid \
+                   WHERE indrelid = to_regclass($1) AND indisunique AND (attnum = ANY (indkey) OR EXISTS \
+                     (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass \
+                      AND (objid, refobjid, refobjsubid) = (indexrelid, indrelid, attnum)))";
+        Ok(self.query(sql, &[&quote_in_schema(table)])?.into_iter().flatten().flatten().collect())
     }
 
     fn next_key(&mut self, table: &str, column: &str) -> Result<Option<Value>, Error> {
@@ -194,7 +210,7 @@ impl Connection for Postgres {
                      'nextval(' || quote_literal(pg_get_serial_sequence($1, $2)) || ')') \
                    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) \
                    WHERE attrelid = to_regclass($1) AND attname = $2";
-        let Some(default) = self.query_one(sql, &[&quote_table(table), column])? else {
+        let Some(default) = self.query_one(sql, &[&quote_in_schema(table), column])? else {
             return Ok(None);
         };
         Ok(self.query_one(&format!("SELECT ({default})::text"), &[])?.map(Value::Text))
@@ -203,11 +219,17 @@ impl Connection for Postgres {
     fn dialect(&self) -> Dialect {
         let type_name =
             |wanted| TYPES.iter().find(|known| known.0 == wanted).map_or("text", |known| known.1);
-        Dialect { quote_table, type_name, overriding: "OVERRIDING SYSTEM VALUE", is_strict: true }
+        Dialect {
+            quote_table: quote_in_schema,
+            type_name,
+            slot: |number| format!("${number}"),
+            overriding: "OVERRIDING SYSTEM VALUE",
+            is_strict: true,
+        }
     }
 
     fn lock_writers(&mut self, table: &str) -> Result<(), Error> {
-        self.execute(&format!("LOCK TABLE {} IN EXCLUSIVE MODE", quote_table(table)))
+        self.execute(&format!("LOCK TABLE {} IN EXCLUSIVE MODE", quote_in_schema(table)))
     }
 
     fn try_lock_sink(&mut self, table: &str) -> Result<bool, Error> {
@@ -219,11 +241,11 @@ impl Connection for Postgres {
     }
 
     fn notify(&mut self, table: &str) -> Result<(), Error> {
-        self.query("SELECT pg_notify($1, $2)::text", &[CHANNEL, split(table).1]).map(drop)
+        self.query("SELECT pg_notify($1, $2)::text", &[CHANNEL, split_schema(table).1]).map(drop)
     }
 
     fn listen(&mut self, table: &str) -> Result<(), Error> {
-        split(table).1.clone_into(&mut self.listening_to);
+        split_schema(table).1.clone_into(&mut self.listening_to);
         self.execute(&format!("LISTEN {CHANNEL}"))
     }
 
@@ -259,8 +281,14 @@ impl ToSql for Parameter<'_> {
     fn to_sql(&self, target: &Type, out: &mut BytesMut) -> Result<IsNull, Cause> {
         match (self.0, target.kind()) {
             (Value::Null, _) => return Ok(IsNull::Yes),
-            (Value::Text(text), Kind::Array(_)) if let Ok(json @ Json::Array(_)) = text.parse() => {
-                out.write_str(&array_literal(&json))?;
+            (Value::Text(text), Kind::Array(_)) if let Some(literal) = array_literal(text) => {
+                out.write_str(&literal)?;
+            }
+            (Value::Text(text), _)
+                if target.name() == "hstore"
+                    && let Some(literal) = hstore_literal(text) =>
+            {
+                out.write_str(&literal)?;
             }
             // Text of a schemaless column whose first value was an object.
             (Value::Text(text), _) if *target == Type::JSONB && text.parse::<Json>().is_err() => {
@@ -282,14 +310,29 @@ impl ToSql for Parameter<'_> {
     to_sql_checked!();
 }
 
-fn array_literal(json: &Json) -> String {
+/// `None` unless `json` is an array. Its numbers are not parsed, and so keep every digit.
+fn array_literal(json: &str) -> Option<String> {
+    let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+    let item = |item: &RawValue| {
+        let text = serde_json::from_str::<Option<String>>(item.get());
+        let text = text.map(|text| element(text.as_deref())).ok();
+        text.or_else(|| array_literal(item.get())).unwrap_or_else(|| element(Some(item.get())))
+    };
+    // Only a parse into values limits the nesting.
+    serde_json::from_str::<Json>(json).ok()?;
+    Some(format!("{{{}}}", items.into_iter().map(item).collect::<Vec<_>>().join(",")))
+}
+
+/// `None` unless `json` is an object of texts.
+fn hstore_literal(json: &str) -> Option<String> {
+    let entries: BTreeMap<String, Option<String>> = serde_json::from_str(json).ok()?;
+    let entry = |(key, value): (String, Option<String>)| {
+        format!("{}=>{}", element(Some(&key)), element(value.as_deref()))
+    };
+    Some(entries.into_iter().map(entry).collect::<Vec<_>>().join(","))
+}
+
+fn element(text: Option<&str>) -> String {
     let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
-    match json {
-        Json::Null => "NULL".into(),
-        Json::Array(items) => {
-            format!("{{{}}}", items.iter().map(array_literal).collect::<Vec<_>>().join(","))
-        }
-        Json::String(text) => quoted(text),
-        other => quoted(&other.to_string()),
-    }
+    text.map_or("NULL".into(), quoted)
 }

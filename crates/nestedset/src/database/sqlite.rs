@@ -10,6 +10,8 @@ use crate::message::ColumnType;
 use crate::{Error, Value};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// Rows are written in the order of the tree, which is all over the table's pages.
+const CACHE_KIB: i64 = 32 * 1024;
 /// SQLite tells nobody of a commit, so listeners look this often.
 const POLL: Duration = Duration::from_millis(25);
 
@@ -36,6 +38,7 @@ impl Sqlite {
         let path = std::path::absolute(path).map_err(Error::file(path))?;
         let opened = rusqlite::Connection::open_with_flags(&path, flags).and_then(|connection| {
             connection.busy_timeout(BUSY_TIMEOUT)?;
+            connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
             // Then readers never wait. An existing database keeps the mode that its owner chose.
             if is_new && access == Access::Create {
                 connection.pragma_update(None, "journal_mode", "WAL")?;
@@ -75,26 +78,34 @@ impl Connection for Sqlite {
     }
 
     fn execute_each(&mut self, sql: &str, runs: &[Vec<&Value>]) -> Result<u64, Error> {
-        let run = |db: &rusqlite::Connection, values: &Vec<&Value>| {
-            let parameters = params_from_iter(values.iter().map(|value| parameter(value)));
-            db.prepare_cached(sql)?.execute(parameters).map(|changed| changed as u64)
-        };
-        self.run(|db| runs.iter().map(|values| run(db, values)).sum())
+        if runs.is_empty() {
+            return Ok(0);
+        }
+        self.run(|db| {
+            let mut statement = db.prepare_cached(sql)?;
+            let run = |values: &Vec<&Value>| Ok(statement.execute(parameters(values))? as u64);
+            runs.iter().map(run).sum()
+        })
     }
 
-    fn select(
+    fn scan(
         &mut self,
         table: &str,
         columns: &[Column],
         filter: &str,
-    ) -> Result<Vec<Vec<Value>>, Error> {
+        given: &[&Value],
+        each: &mut dyn FnMut(Vec<Value>),
+    ) -> Result<(), Error> {
         // A bare quoted name that no column has would be taken for a string.
         let names: Vec<_> = columns.iter().map(|c| format!("t.{}", quote(&c.name))).collect();
         let sql = format!("SELECT {} FROM {} t {filter}", names.join(", "), quote(table));
         let values = |row: &rusqlite::Row<'_>| {
             columns.iter().enumerate().map(|(at, c)| Ok(value(row.get_ref(at)?, c))).collect()
         };
-        self.run(|db| db.prepare_cached(&sql)?.query_map([], values)?.collect())
+        self.run(|db| {
+            let mut statement = db.prepare_cached(&sql)?;
+            statement.query_map(parameters(given), values)?.try_for_each(|row| row.map(&mut *each))
+        })
     }
 
     fn begin(&mut self, access: Access) -> Result<(), Error> {
@@ -110,18 +121,33 @@ impl Connection for Sqlite {
     }
 
     fn columns(&mut self, table: &str) -> Result<Vec<Column>, Error> {
-        let sql = "SELECT name, upper(type), pk = 1 AND max(pk) OVER () = 1 \
+        let sql = "SELECT name, upper(type), pk = 1 AND max(pk) OVER () = 1, NOT \"notnull\" \
                    FROM pragma_table_info($1) ORDER BY cid";
         let column = |row: &rusqlite::Row<'_>| {
             let declared: String = row.get(1)?;
             let column_type = match declared.split('(').next() {
                 Some("BOOL" | "BOOLEAN") => Some(ColumnType::Boolean),
                 Some("DATETIME" | "TIMESTAMP") => Some(ColumnType::Timestamp),
-                _ => None,
+                Some("DATE") => Some(ColumnType::Date),
+                Some("TIME") => Some(ColumnType::Time),
+                Some("BLOB") => Some(ColumnType::Bytes),
+                Some("REAL" | "FLOAT" | "DOUBLE" | "DOUBLE PRECISION") => Some(ColumnType::Double),
+                Some("NUMERIC" | "DECIMAL") => Some(ColumnType::Decimal),
+                _ => declared.contains("INT").then_some(ColumnType::BigInt),
             };
-            Ok(Column { name: row.get(0)?, column_type, is_key: row.get(2)? })
+            let (is_key, is_nullable) = (row.get(2)?, row.get(3)?);
+            Ok(Column { name: row.get(0)?, column_type, is_key, is_nullable })
         };
         self.run(|db| db.prepare(sql)?.query_map([table], column)?.collect())
+    }
+
+    /// An index lists no columns for its expressions and its condition, so its text is searched.
+    fn unique_columns(&mut self, table: &str) -> Result<Vec<String>, Error> {
+        let sql = "SELECT DISTINCT c.name FROM pragma_table_info($1) c, pragma_index_list($1) i, \
+                     pragma_index_info(i.name) part LEFT JOIN sqlite_master m ON m.name = i.name \
+                   WHERE i.\"unique\" AND (part.name = c.name \
+                     OR (part.name IS NULL OR i.partial) AND instr(lower(m.sql), lower(c.name)))";
+        self.run(|db| db.prepare(sql)?.query_map([table], |row| row.get(0))?.collect())
     }
 
     /// With AUTOINCREMENT, the id of a removed row is not given again.
@@ -134,7 +160,8 @@ impl Connection for Sqlite {
     }
 
     fn dialect(&self) -> Dialect {
-        Dialect { quote_table: quote, type_name, overriding: "", is_strict: false }
+        let slot = |number| format!("${number}");
+        Dialect { quote_table: quote, type_name, slot, overriding: "", is_strict: false }
     }
 
     /// A writing transaction has the whole database to itself.
@@ -182,15 +209,26 @@ impl Connection for Sqlite {
 fn type_name(column_type: ColumnType) -> &'static str {
     match column_type {
         ColumnType::Boolean => "BOOLEAN",
-        ColumnType::SmallInt | ColumnType::Integer | ColumnType::BigInt => "INTEGER",
+        ColumnType::SmallInt
+        | ColumnType::Integer
+        | ColumnType::BigInt
+        | ColumnType::Microseconds => "INTEGER",
         ColumnType::Real | ColumnType::Double => "REAL",
         ColumnType::Bytes => "BLOB",
         ColumnType::Date => "DATE",
         ColumnType::Time | ColumnType::ZonedTime => "TIME",
         ColumnType::Timestamp | ColumnType::ZonedTimestamp => "TIMESTAMP",
         // Under any other name, SQLite would round a decimal to 15 digits.
-        ColumnType::Decimal | ColumnType::Text | ColumnType::Uuid | ColumnType::Json => "TEXT",
+        ColumnType::Decimal
+        | ColumnType::Text
+        | ColumnType::Interval
+        | ColumnType::Uuid
+        | ColumnType::Json => "TEXT",
     }
+}
+
+fn parameters(values: &[&Value]) -> impl rusqlite::Params {
+    params_from_iter(values.iter().map(|value| parameter(value)))
 }
 
 fn parameter(value: &Value) -> ToSqlOutput<'_> {

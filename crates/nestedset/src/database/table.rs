@@ -1,10 +1,10 @@
-//! Reading and writing the rows of a tree's table.
+//! Reading the rows of a tree's table.
 
 use std::sync::Arc;
 
 use super::{Column, Connection, is_name, quote};
 use crate::model::Layout;
-use crate::{Columns, Edit, Error, Id, Row, RowError, Table, Value};
+use crate::{Columns, Error, Id, Row, RowError, Table, Value};
 
 #[derive(Clone, Debug)]
 pub(crate) struct SqlTable {
@@ -75,62 +75,48 @@ impl SqlTable {
         connection: &mut dyn Connection,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<Row>, Error> {
+        let mut rows = Vec::new();
+        self.scan(connection, wanted, |row| rows.push(row))?;
+        Ok(rows)
+    }
+
+    /// Gives each row, with the `wanted` columns, and holds none of them.
+    pub(crate) fn scan(
+        &self,
+        connection: &mut dyn Connection,
+        wanted: impl Fn(&str) -> bool,
+        each: impl FnMut(Row),
+    ) -> Result<(), Error> {
+        self.select(connection, wanted, "", &[], each)
+    }
+
+    /// The row that has `id` in the column `key`.
+    pub(crate) fn row(
+        &self,
+        connection: &mut dyn Connection,
+        key: &str,
+        id: &Id,
+    ) -> Result<Option<Row>, Error> {
+        let filter = format!("WHERE {} = {}", quote(key), (connection.dialect().slot)(1));
+        let mut found = None;
+        self.select(connection, |_| true, &filter, &[&Some(id).into()], |row| found = Some(row))?;
+        Ok(found)
+    }
+
+    fn select(
+        &self,
+        connection: &mut dyn Connection,
+        wanted: impl Fn(&str) -> bool,
+        filter: &str,
+        parameters: &[&Value],
+        mut each: impl FnMut(Row),
+    ) -> Result<(), Error> {
         let columns: Vec<_> = self.columns.iter().filter(|c| wanted(&c.name)).cloned().collect();
         if columns.is_empty() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         let names: Vec<Arc<str>> = columns.iter().map(|c| c.name.as_str().into()).collect();
-        let rows = connection.select(&self.name, &columns, "")?.into_iter();
-        Ok(rows.map(|values| names.iter().cloned().zip(values).collect()).collect())
-    }
-
-    /// `id` is the column of the ids.
-    pub(crate) fn write(
-        &self,
-        connection: &mut dyn Connection,
-        id: &str,
-        edit: &Edit,
-    ) -> Result<(), Error> {
-        let dialect = connection.dialect();
-        let table = (dialect.quote_table)(&self.name);
-        let same_columns = |a: &Row, b: &Row| a.iter().map(|c| c.0).eq(b.iter().map(|c| c.0));
-        let mut changed = 0;
-        for rows in edit.inserted.chunk_by(same_columns) {
-            let names: Vec<_> = rows[0].iter().map(|(name, _)| quote(name)).collect();
-            let slots: Vec<_> = (1..=names.len()).map(|slot| format!("${slot}")).collect();
-            let (names, slots, overriding) =
-                (names.join(", "), slots.join(", "), dialect.overriding);
-            let sql = format!("INSERT INTO {table} ({names}) {overriding} VALUES ({slots})");
-            let runs: Vec<_> = rows.iter().map(|row| row.iter().map(|c| c.1).collect()).collect();
-            changed += connection.execute_each(&sql, &runs)?;
-        }
-        for rows in edit.updated.chunk_by(same_columns) {
-            let others = rows[0].iter().filter(|(name, _)| *name != id).zip(1..);
-            let sets: Vec<_> =
-                others.map(|((name, _), n)| format!("{} = ${n}", quote(name))).collect();
-            let (key, slot) = (quote(id), sets.len() + 1);
-            let sql = format!("UPDATE {table} SET {} WHERE {key} = ${slot}", sets.join(", "));
-            let runs = rows.iter().map(|row| {
-                row.iter().filter(|c| c.0 != id).map(|c| c.1).chain(row.get(id)).collect()
-            });
-            changed += connection.execute_each(&sql, &runs.collect::<Vec<_>>())?;
-        }
-        if changed != (edit.inserted.len() + edit.updated.len()) as u64 {
-            return Err(Error::Superseded(self.name.clone()));
-        }
-        self.delete(connection, id, &edit.deleted)
-    }
-
-    pub(crate) fn delete(
-        &self,
-        connection: &mut dyn Connection,
-        id: &str,
-        ids: &[Id],
-    ) -> Result<(), Error> {
-        let table = (connection.dialect().quote_table)(&self.name);
-        let ids: Vec<_> = ids.iter().map(|id| Value::from(Some(id))).collect();
-        let runs: Vec<_> = ids.iter().map(|id| vec![id]).collect();
-        connection.execute_each(&format!("DELETE FROM {table} WHERE {} = $1", quote(id)), &runs)?;
-        Ok(())
+        let mut named = |values: Vec<Value>| each(names.iter().cloned().zip(values).collect());
+        connection.scan(&self.name, &columns, filter, parameters, &mut named)
     }
 }

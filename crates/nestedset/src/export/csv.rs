@@ -2,47 +2,42 @@
 
 use std::sync::Arc;
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use braidstream_tabular::{Likeness, Text};
 
-use super::Export;
+use super::{Export, Fault};
 use crate::{Columns, Row, Value};
 
-const DELIMITERS: [u8; 4] = *b",;\t|";
-/// How many rows may stand above the header.
-const MAX_TITLE_ROWS: usize = 50;
-
-pub(super) fn read(text: &str, columns: &Columns) -> Result<Export, String> {
-    let is_header = |record: &StringRecord| columns.has_numbers(&record.iter().collect::<Vec<_>>());
-    let found = DELIMITERS.into_iter().find_map(|delimiter| {
-        let mut records = records(text, delimiter);
-        let header = records.by_ref().take(MAX_TITLE_ROWS + 1).find(is_header)?;
-        Some((header, records))
-    });
-    let (header, records) = found.ok_or(
+pub(super) fn read(text: Text<'_>, columns: &Columns) -> Result<Export, Fault> {
+    let found = text.csv(|names| Likeness::new(columns.has_numbers(names).into(), 0))?;
+    let mut csv = found.ok_or(
         "the file is not JSON, and has no CSV header with a left and a right column such as lft \
-         and rgt; name them with --left-column and --right-column",
+         and rgt; name those columns",
     )?;
 
-    let names: Vec<Arc<str>> = header.iter().map(Arc::from).collect();
-    let all: Vec<_> = header.iter().collect();
+    let names: Vec<Arc<str>> = csv.names().iter().map(|name| name.as_str().into()).collect();
+    let all: Vec<_> = names.iter().map(|name| &**name).collect();
     // Without an id column there is no layout yet, and the caller finds one.
     let layout = columns.resolve(&all, None).ok();
     let structure: Vec<_> = layout.iter().flat_map(|layout| layout.structure()).collect();
     if let Some(name) = structure.iter().find(|n| all.iter().filter(|other| other == n).count() > 1)
     {
-        return Err(format!("the header has two columns {name:?}; rename one"));
+        return Err(format!("the header has two columns {name:?}; rename one").into());
     }
     let is_label = |name: &str| layout.as_ref().is_some_and(|l| l.label.as_deref() == Some(name));
 
     let mut rows = Vec::new();
-    for record in records.filter(|record| *record != header) {
-        if record.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
-            let line = record.position().map_or(0, csv::Position::line);
+    while let Some(record) = csv.next_record()? {
+        let texts = || record.cells().map(|cell| cell.text.trim());
+        if texts().eq(all.iter().copied()) {
+            continue;
+        }
+        if texts().skip(names.len()).any(|text| !text.is_empty()) {
+            let line = record.line();
             return Err(format!(
                 "line {line} has more cells than the header; put quotes around text with a separator"
-            ));
+            ).into());
         }
-        let cells = names.iter().zip(&record).map(|(name, text)| {
+        let cells = names.iter().zip(texts()).map(|(name, text)| {
             let is_number = layout.is_none() || structure.contains(&&**name);
             let value = match text {
                 "" => Value::Null,
@@ -54,15 +49,6 @@ pub(super) fn read(text: &str, columns: &Columns) -> Result<Export, String> {
         rows.push(cells.collect::<Row>());
     }
     Ok(Export { names, rows })
-}
-
-/// The rows that are not blank.
-fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
-    // Text in memory, in rows of any length, cannot fail to parse.
-    let records = builder.from_reader(text.as_bytes()).into_records().flatten();
-    records.filter(|record| record.iter().any(|cell| !cell.is_empty()))
 }
 
 /// An id or a number, which a spreadsheet may have dressed as `12.0`, `1,250` or `1.2E+01`.

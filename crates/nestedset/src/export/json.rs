@@ -1,33 +1,38 @@
-//! A JSON array of rows, JSON lines, or a Django fixture in either form.
+//! A JSON array of rows, JSON lines, a Django fixture in either form, or phpMyAdmin's export.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::{Deserializer, Map, Value as Json};
+use braidstream_tabular::Text;
+use serde_json::{Map, Value as Json};
 
-use super::Export;
+use super::{Export, Fault};
 use crate::message::untyped;
 use crate::{Columns, Row};
 
 type Object = Map<String, Json>;
 
-pub(super) fn read(text: &str, columns: &Columns, model: Option<&str>) -> Result<Export, String> {
-    let documents: Result<Vec<Json>, _> = Deserializer::from_str(text).into_iter().collect();
-    let documents = documents.map_err(|error| format!("the JSON is malformed: {error}"))?;
+/// A list of nodes under another name, such as `ancestors`, repeats rows that stand elsewhere.
+const CHILDREN: [&str; 2] = ["child", "nodes"];
 
+pub(super) fn read(
+    text: Text<'_>,
+    columns: &Columns,
+    model: Option<&str>,
+) -> Result<Export, Fault> {
     // Rows by the model or key that they are filed under, if any.
     let mut tables: BTreeMap<String, Vec<Object>> = BTreeMap::new();
-    for document in documents {
+    for document in text.json_documents()? {
         match document {
-            Json::Array(items) => file(&mut tables, "", items)?,
+            Json::Array(items) => file(&mut tables, columns, "", items)?,
             Json::Object(object) if is_wrapper(&object, columns) => {
                 for (name, value) in object {
                     if let Json::Array(items) = value {
-                        file(&mut tables, &name, items)?;
+                        file(&mut tables, columns, &name, items)?;
                     }
                 }
             }
-            single => file(&mut tables, "", vec![single])?,
+            single => file(&mut tables, columns, "", vec![single])?,
         }
     }
     if tables.len() > 1 || (model.is_some() && tables.keys().any(|name| !name.is_empty())) {
@@ -38,8 +43,9 @@ pub(super) fn read(text: &str, columns: &Columns, model: Option<&str>) -> Result
         });
         if tables.len() != 1 {
             return Err(format!(
-                "the file does not hold exactly one tree; choose among {all:?} with --table"
-            ));
+                "the file does not hold exactly one tree; name the table, one of {all:?}"
+            )
+            .into());
         }
     }
 
@@ -76,6 +82,7 @@ fn is_wrapper(object: &Object, columns: &Columns) -> bool {
 
 fn file(
     tables: &mut BTreeMap<String, Vec<Object>>,
+    columns: &Columns,
     name: &str,
     items: Vec<Json>,
 ) -> Result<(), String> {
@@ -84,6 +91,17 @@ fn file(
             return Err("the JSON holds something other than objects, one for each row".into());
         };
         let mut name = name.to_owned();
+        // phpMyAdmin writes a header, a database, and then each table with its rows.
+        match object.get("type").and_then(Json::as_str).filter(|_| !is_node(&object, columns)) {
+            Some("header" | "database") => continue,
+            Some("table" | "raw") if object.get("data").is_some_and(Json::is_array) => {
+                let rows = object["data"].as_array_mut().map(std::mem::take).unwrap_or_default();
+                let name = object.get("name").and_then(Json::as_str).unwrap_or_default();
+                file(tables, columns, name, rows)?;
+                continue;
+            }
+            _ => {}
+        }
         if let (Some(Json::String(model)), Some(Json::Object(fields))) =
             (object.get("model"), object.get("fields"))
         {
@@ -91,7 +109,25 @@ fn file(
             row.extend(object.get("pk").map(|key| ("id".to_owned(), key.clone())));
             (name, object) = (model.clone(), row);
         }
-        tables.entry(name).or_default().push(object);
+        let children = take_children(&mut object, columns);
+        tables.entry(name.clone()).or_default().push(object);
+        file(tables, columns, &name, children)?;
     }
     Ok(())
+}
+
+/// Libraries write a tree with each node's children inside it, as `children` or `nodes`.
+fn take_children(object: &mut Object, columns: &Columns) -> Vec<Json> {
+    let is_child = |item: &Json| item.as_object().is_some_and(|item| is_node(item, columns));
+    let (mut children, is_parent) = (Vec::new(), is_node(object, columns));
+    for (name, value) in object {
+        if let Json::Array(items) = value
+            && is_parent
+            && CHILDREN.iter().any(|word| name.to_lowercase().contains(word))
+            && items.iter().all(is_child)
+        {
+            children.append(items);
+        }
+    }
+    children
 }

@@ -3,10 +3,13 @@
 mod csv;
 mod json;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
+use braidstream_tabular::Text;
+
 use crate::{Columns, Error, Row, RowError, Table, Value};
+
+type Fault = Box<dyn std::error::Error>;
 
 /// Column names, and rows that need not have them all.
 struct Export {
@@ -15,7 +18,10 @@ struct Export {
 }
 
 impl Table {
-    /// Reads CSV, JSON, JSON lines or a Django fixture, and works out which it is.
+    /// The largest export that is read: 1 GiB. Its rows are all held in memory.
+    pub const MAX_EXPORT_BYTES: u64 = 1 << 30;
+
+    /// Reads CSV, JSON, JSON lines, a Django fixture or phpMyAdmin's JSON, and works out which it is.
     ///
     /// `model` chooses among the trees of a fixture that holds several.
     pub fn from_export(
@@ -23,20 +29,27 @@ impl Table {
         columns: &Columns,
         model: Option<&str>,
     ) -> Result<Self, Error> {
-        let text = decode(bytes)?;
-        let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-        let export = match text.trim_start().chars().next() {
-            None => return Err(Error::Export("the file is empty".into())),
-            Some('[' | '{') => json::read(text, columns, model)
-                // A spreadsheet's title may start with a bracket.
-                .or_else(|error| csv::read(text, columns).map_err(|_| error)),
-            Some(_) => csv::read(text, columns),
-        };
-        export.map_err(Error::Export)?.into_table(columns)
+        if bytes.len() as u64 > Self::MAX_EXPORT_BYTES {
+            return Err(Error::Export("the file is larger than 1 GiB".into()));
+        }
+        Export::read(bytes, columns, model)
+            .map_err(|fault| Error::Export(fault.to_string()))?
+            .into_table(columns)
     }
 }
 
 impl Export {
+    fn read(bytes: &[u8], columns: &Columns, model: Option<&str>) -> Result<Self, Fault> {
+        let mut text = Text::of_bytes(bytes)?;
+        let (_, first) = text.first_line()?.ok_or("the file is empty")?;
+        if !first.trim_start_matches('\u{feff}').starts_with(['[', '{']) {
+            return csv::read(text, columns);
+        }
+        // A spreadsheet's title may start with a bracket.
+        json::read(text, columns, model)
+            .or_else(|fault| csv::read(Text::of_bytes(bytes)?, columns).map_err(|_| fault))
+    }
+
     fn into_table(mut self, columns: &Columns) -> Result<Table, Error> {
         if self.names.is_empty() && self.rows.is_empty() {
             return Ok(Table::new(&["id", "lft", "rgt"], &Columns::default(), Vec::new())?);
@@ -66,28 +79,4 @@ impl Export {
         }
         Ok(Table { layout, rows: self.rows })
     }
-}
-
-/// UTF-16 by its mark, else UTF-8, else Windows-1252.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        Ok(String::from_utf16_lossy(&units).into())
-    };
-    match bytes {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ if bytes.iter().take_while(|&&byte| byte != b'\n').any(|&byte| byte == 0) => {
-            Err(Error::Export("the file is not text; save it as CSV or JSON".into()))
-        }
-        _ => Ok(match std::str::from_utf8(bytes) {
-            Ok(text) => text.into(),
-            Err(_) => bytes.iter().copied().map(windows_1252).collect(),
-        }),
-    }
-}
-
-fn windows_1252(byte: u8) -> char {
-    const FROM_0X80: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
-    byte.checked_sub(0x80).and_then(|at| FROM_0X80.chars().nth(at.into())).unwrap_or(byte.into())
 }

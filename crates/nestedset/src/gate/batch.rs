@@ -1,68 +1,69 @@
 //! The net effect of a run of log entries, so that each row is written once.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use super::entry::{Change, Entry, RowChange};
+use crate::{Id, Row};
 
-use super::Entry;
-use crate::{Edit, Id, Row};
-
-#[derive(Debug, Default)]
-pub(crate) struct Batch {
-    /// Every row goes first.
-    pub(crate) truncate: bool,
-    /// These rows go first, and `edit` inserts them anew.
-    pub(crate) replaced: Vec<Id>,
-    pub(crate) edit: Edit,
+#[derive(Debug)]
+pub(crate) struct Batch<'a> {
+    /// Whether the rows that it does not name are gone.
+    pub(crate) is_whole_table: bool,
+    /// By id, and then in the order of the log.
+    changes: Vec<&'a RowChange>,
 }
 
-struct Net {
-    in_table: bool,
-    was_deleted: bool,
-    left: i64,
-    row: Option<Row>,
+/// The changes of one row. There is at least one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Net<'a>(&'a [&'a RowChange]);
+
+impl<'a> Batch<'a> {
+    pub(super) fn of(entries: &'a [Entry]) -> Self {
+        let truncation = entries.iter().rposition(|entry| matches!(entry.change, Change::Truncate));
+        let since = &entries[truncation.unwrap_or(0)..];
+        let mut changes: Vec<_> = since.iter().filter_map(Entry::row_change).collect();
+        changes.sort_by(|a, b| a.id.cmp(&b.id));
+        Self { is_whole_table: truncation.is_some(), changes }
+    }
+
+    /// In the order of their ids.
+    pub(crate) fn nets(&self) -> impl Iterator<Item = Net<'_>> {
+        self.changes.chunk_by(|a, b| a.id == b.id).map(Net)
+    }
 }
 
-impl Batch {
-    pub(super) fn of<'a>(entries: impl Iterator<Item = &'a Entry>) -> Self {
-        let mut batch = Self::default();
-        let mut nets: BTreeMap<&Id, Net> = BTreeMap::new();
-        let untouched = |in_table| Net { in_table, was_deleted: false, left: 0, row: None };
-        for entry in entries {
-            match entry {
-                Entry::Truncate => {
-                    batch.truncate = true;
-                    nets.clear();
-                }
-                Entry::Upsert { id, left, row, existed } => {
-                    let net = nets.entry(id).or_insert(untouched(*existed));
-                    net.left = *left;
-                    match &mut net.row {
-                        Some(older) => older.overlay(row),
-                        None => net.row = Some(row.clone()),
-                    }
-                }
-                Entry::Delete { id, left } => {
-                    let net = nets.entry(id).or_insert(untouched(true));
-                    *net = Net { was_deleted: true, left: *left, row: None, ..*net };
-                }
-            }
-        }
+impl<'a> Net<'a> {
+    pub(crate) fn id(self) -> &'a Id {
+        &self.0[0].id
+    }
 
-        // Parents come before children and go after them, which suits a foreign key.
-        let mut nets: Vec<_> = nets.into_iter().collect();
-        nets.sort_by_key(
-            |(_, net)| if net.row.is_some() { Ok(net.left) } else { Err(Reverse(net.left)) },
-        );
-        for (id, net) in nets {
-            match net.row {
-                Some(row) if net.in_table && !net.was_deleted => batch.edit.updated.push(row),
-                Some(row) => {
-                    batch.replaced.extend(net.in_table.then(|| id.clone()));
-                    batch.edit.inserted.push(row);
-                }
-                None => batch.edit.deleted.extend(net.in_table.then(|| id.clone())),
-            }
-        }
-        batch
+    pub(crate) fn left(self) -> i64 {
+        self.last().left
+    }
+
+    /// Whether the tree had the row before. A truncation hides that.
+    pub(crate) fn existed(self) -> bool {
+        self.0[0].existed
+    }
+
+    pub(crate) fn is_deleted(self) -> bool {
+        self.last().row.is_none()
+    }
+
+    /// Whether [`row`](Self::row) is all that the source has, rather than an update.
+    pub(crate) fn is_whole(self) -> bool {
+        self.0.iter().any(|change| change.row.is_none() || !change.existed)
+    }
+
+    pub(crate) fn row(self) -> Row {
+        let start = self.0.iter().rposition(|change| change.row.is_none()).map_or(0, |at| at + 1);
+        let rows = self.0[start..].iter().flat_map(|change| &change.row);
+        let overlaid = rows.map(|packed| packed.unpack().row).reduce(|mut older, newer| {
+            older.overlay(newer);
+            older
+        });
+        overlaid.unwrap_or_default()
+    }
+
+    fn last(self) -> &'a RowChange {
+        self.0[self.0.len() - 1]
     }
 }

@@ -4,28 +4,25 @@
 //! every change if the stream marks no ends, a valid tree makes the log so far *ready*.
 
 mod batch;
+mod entry;
+mod held;
+mod log;
+mod packed;
 mod replays;
 mod transactions;
 
-use std::collections::VecDeque;
-
 use serde::{Deserialize, Serialize};
 
-pub(crate) use batch::Batch;
+pub(crate) use batch::{Batch, Net};
+pub(crate) use entry::Entry;
+pub(crate) use log::{Log, Logged};
+pub(crate) use packed::Partial;
 use replays::Replays;
 use transactions::Ends;
 
 use crate::message::{Action, End, Origin, Snapshot};
 use crate::model::Layout;
-use crate::{Id, Node, Row, Validator, Value};
-
-/// A change on the log.
-#[derive(Debug)]
-pub(crate) enum Entry {
-    Upsert { id: Id, left: i64, row: Row, existed: bool },
-    Delete { id: Id, left: i64 },
-    Truncate,
-}
+use crate::{Id, Node, Value};
 
 /// The changes since the last boundary, if they are known to belong together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,10 +56,13 @@ pub(crate) struct Memory {
     valid_before_tombstone: Option<u64>,
     /// Whether the last boundary left an invalid tree.
     refused: bool,
+    /// The last entry before the last boundary.
+    #[serde(default)]
+    boundary: Option<u64>,
     /// The row that the last change deleted, whose tombstone may follow.
     deleted: Option<String>,
     ends: Ends,
-    replays: Replays,
+    pub(crate) replays: Replays,
 }
 
 /// Why pending changes are not published.
@@ -74,57 +74,56 @@ pub(crate) enum Hold {
     Incomplete,
     /// The last boundary left an invalid tree, and it is invalid still.
     Invalid,
+    /// The last boundary left an invalid tree. It is valid now, but in the midst of a transaction.
+    Mended,
 }
 
 #[derive(Debug)]
 pub(crate) struct Gate {
     pub(crate) memory: Memory,
-    pub(crate) validator: Validator,
-    /// The entries after `applied`. The first entry ever has the number 1.
-    log: VecDeque<Entry>,
-    applied: u64,
-    ready: u64,
+    pub(crate) log: Log,
 }
 
 impl Gate {
-    /// `validator` holds the tree as it is after entry `applied`.
-    pub(crate) fn new(memory: Memory, validator: Validator, applied: u64) -> Self {
-        Self { memory, validator, log: VecDeque::new(), applied, ready: applied }
-    }
-
-    pub(crate) fn applied(&self) -> u64 {
-        self.applied
-    }
-
-    pub(crate) fn ready(&self) -> u64 {
-        self.ready
-    }
-
-    pub(crate) fn head(&self) -> u64 {
-        self.applied + self.log.len() as u64
-    }
-
-    /// The entries after `number`, with their numbers.
-    pub(crate) fn entries_after(&self, number: u64) -> impl Iterator<Item = (u64, &Entry)> {
-        (number + 1..).zip(self.log.range((number - self.applied) as usize..))
-    }
-
-    /// The net effect of the entries that are ready.
-    pub(crate) fn batch(&self) -> Batch {
-        Batch::of(self.log.range(..(self.ready - self.applied) as usize))
-    }
-
-    /// Forgets the entries up to `number`, which are in the table now.
-    pub(crate) fn trim(&mut self, number: u64) {
-        self.log.drain(..(number - self.applied) as usize);
-        self.applied = number;
+    /// Puts the stored entries back on an empty `log`, and says whether they kept their numbers.
+    ///
+    /// The last boundary is tried again, since the rules may have changed.
+    pub(crate) fn restore(
+        &mut self,
+        entries: impl IntoIterator<Item = (u64, Logged)>,
+        layout: Option<&Layout>,
+    ) -> bool {
+        let Memory { boundary, refused, open, valid_before_tombstone: valid, .. } =
+            &mut self.memory;
+        // Format 1 has no `boundary`.
+        let boundary = boundary.take().or((*refused && open.is_none()).then_some(u64::MAX));
+        let valid = valid.take();
+        let mut entries = entries.into_iter().peekable();
+        let mut is_numbered_alike = true;
+        let mut restore_until = |log: &mut Log, last: u64| {
+            while let Some((number, change)) = entries.next_if(|entry| entry.0 <= last) {
+                log.restore(change, layout);
+                is_numbered_alike &= log.head() == number;
+            }
+        };
+        if let Some(boundary) = boundary {
+            restore_until(&mut self.log, boundary);
+            self.release(None);
+        }
+        if let Some(valid) = valid {
+            restore_until(&mut self.log, valid);
+            self.note_valid_point();
+        }
+        restore_until(&mut self.log, u64::MAX);
+        is_numbered_alike
     }
 
     pub(crate) fn hold(&self) -> Option<Hold> {
         let marked = self.memory.inline || self.memory.ends.are_sent();
-        let is_invalid = !self.validator.is_valid();
-        (self.head() > self.ready).then_some(match self.memory.open {
+        let is_invalid = !self.log.validator.is_valid();
+        (self.log.pending() > 0).then_some(match self.memory.open {
             _ if self.memory.refused && is_invalid => Hold::Invalid,
+            _ if self.memory.refused => Hold::Mended,
             // The end of a snapshot is not always marked.
             Some(Group::Snapshot { .. }) if is_invalid => Hold::Incomplete,
             Some(Group::Snapshot { .. }) => Hold::NextTransaction,
@@ -147,11 +146,16 @@ impl Gate {
         if matches!(action, Action::Tombstone(None)) && self.memory.deleted.is_none() {
             return Err("it is a tombstone without a key".into());
         }
+        if self.memory.replays.cannot_tell(origin) {
+            return Err("it is older than every transaction that the sink remembers, and only \
+                        source.sequence could tell a replay from a slow transaction"
+                .into());
+        }
         Ok(())
     }
 
     /// Takes a change, unless it is a replay. Says which.
-    pub(crate) fn change(&mut self, action: Action<(Node, Row), Id>, origin: &Origin) -> bool {
+    pub(crate) fn change(&mut self, action: Action<(Node, Partial), Id>, origin: &Origin) -> bool {
         if std::mem::take(&mut self.memory.snapshot_ended) && !self.continues_snapshot(origin) {
             self.memory.open = None;
         }
@@ -217,106 +221,70 @@ impl Gate {
         }
     }
 
-    /// Puts a change on the log, and publishes nothing.
-    pub(crate) fn append(&mut self, action: Action<(Node, Row), Id>) {
-        let entry = match action {
-            Action::Upsert((node, row)) => {
-                let (id, left) = (node.id.clone(), node.left);
-                Some(Entry::Upsert { id, left, row, existed: self.validator.upsert(node) })
-            }
-            Action::Delete(id) | Action::Tombstone(Some(id)) => {
-                let left = self.validator.remove(&id).map_or(0, |node| node.left);
-                Some(Entry::Delete { id, left })
-            }
-            Action::Tombstone(None) => None,
-            Action::Truncate => {
-                self.validator.clear();
-                Some(Entry::Truncate)
-            }
-        };
-        self.log.extend(entry);
-    }
-
-    /// Goes through the log again, from the applied tree as `layout` sees it.
-    pub(crate) fn revalidate(&mut self, applied: Validator, layout: Option<&Layout>) {
-        self.validator = applied;
-        for entry in std::mem::take(&mut self.log) {
-            self.restore(entry, layout);
-        }
-    }
-
-    /// Puts back an entry that was on the log before, and publishes nothing.
-    pub(crate) fn restore(&mut self, entry: Entry, layout: Option<&Layout>) {
-        self.append(match entry {
-            Entry::Upsert { id, row, .. } => {
-                Action::Upsert((Layout::node_or_invalid(layout, id, &row), row))
-            }
-            Entry::Delete { id, .. } => Action::Delete(id),
-            Entry::Truncate => Action::Truncate,
-        });
-    }
-
     fn continues_snapshot(&self, origin: &Origin) -> bool {
         origin.snapshot.is_some_and(|marker| marker != Snapshot::Incremental)
-            && self.memory.open == Some(Group::Snapshot { lsn: origin.lsn })
+            && self.memory.open == Some(Group::Snapshot { lsn: origin.position })
     }
 
     fn is_replay(&mut self, id: Option<&Id>, origin: &Origin) -> bool {
-        let Some(lsn) = origin.lsn else { return false };
+        let Some(position) = origin.position else { return false };
         let Memory { replays, open, .. } = &mut self.memory;
         match origin.snapshot {
             Some(Snapshot::Incremental) => false,
-            Some(_) => !replays.note_snapshot(lsn) && !matches!(open, Some(Group::Snapshot { .. })),
+            Some(_) => {
+                let is_open = *open == Some(Group::Snapshot { lsn: origin.position });
+                !replays.note_snapshot(position, origin) && !is_open
+            }
             None => {
                 let is_open = matches!(open, Some(Group::Transaction(t)) if Some(&*t) == origin.transaction.as_ref());
-                !replays.note_change(lsn, origin, Value::from(id).to_string(), is_open)
+                !replays.note_change(position, origin, Value::from(id).to_string(), is_open)
             }
         }
     }
 
     fn snapshot_read(
         &mut self,
-        action: Action<(Node, Row), Id>,
+        action: Action<(Node, Partial), Id>,
         marker: Snapshot,
         origin: &Origin,
     ) {
-        let group = Group::Snapshot { lsn: origin.lsn };
+        let group = Group::Snapshot { lsn: origin.position };
         let continues = matches!(self.memory.open, Some(Group::Snapshot { .. }));
         // A snapshot lists the whole table, so what it does not list is gone. Rows without a
-        // marker or an LSN could be the replayed tail of one, and only overlay the tree.
-        let starts = match marker {
-            Snapshot::First => origin.lsn.is_none() || self.memory.open.as_ref() != Some(&group),
-            _ => !continues && origin.lsn.is_some(),
+        // marker or a position could be the replayed tail of one, and only overlay the tree.
+        let starts = match origin.position {
+            Some(_) => self.memory.open.as_ref() != Some(&group),
+            None => marker == Snapshot::First,
         };
         if !continues {
             self.leave_group();
         }
         if starts {
-            self.append(Action::Truncate);
+            self.log.append(Action::Truncate);
         }
         self.memory.open = Some(group);
         self.memory.snapshot_transaction =
             self.memory.begun.as_ref().or(origin.transaction.as_ref()).cloned();
         self.memory.bounded = origin.transaction.is_some();
-        self.append(action);
+        self.log.append(action);
         if marker == Snapshot::Last {
             self.boundary();
         }
     }
 
-    fn incremental_read(&mut self, action: Action<(Node, Row), Id>) {
-        self.append(action);
+    fn incremental_read(&mut self, action: Action<(Node, Partial), Id>) {
+        self.log.append(action);
         if self.memory.open.is_none() {
             self.boundary();
         }
     }
 
-    fn transactional(&mut self, action: Action<(Node, Row), Id>, id: &str, origin: &Origin) {
+    fn transactional(&mut self, action: Action<(Node, Partial), Id>, id: &str, origin: &Origin) {
         if !matches!(&self.memory.open, Some(Group::Transaction(open)) if open == id) {
             self.leave_group();
             self.memory.open = Some(Group::Transaction(id.to_owned()));
         }
-        self.append(action);
+        self.log.append(action);
         let memory = &mut self.memory;
         memory.bounded = true;
         memory.valid_before_tombstone = None;
@@ -328,7 +296,7 @@ impl Gate {
     }
 
     /// A change that names no transaction.
-    fn unattributed(&mut self, action: Action<(Node, Row), Id>) {
+    fn unattributed(&mut self, action: Action<(Node, Partial), Id>) {
         if matches!(self.memory.open, Some(Group::Snapshot { .. })) {
             self.boundary();
         }
@@ -336,14 +304,14 @@ impl Gate {
         if !(self.memory.inline || (self.memory.bounded && is_tombstone)) {
             self.leave_group();
             self.memory.bounded = false;
-            self.append(action);
+            self.log.append(action);
             return self.boundary();
         }
         // Among flattened rows, a tombstone may end the open transaction or start the next.
-        if !self.memory.inline && self.validator.is_valid() {
-            self.memory.valid_before_tombstone = Some(self.head());
+        if !self.memory.inline {
+            self.note_valid_point();
         }
-        self.append(action);
+        self.log.append(action);
         self.memory.order = self.memory.order.saturating_add(1);
         self.memory.total_order = self.memory.total_order.saturating_add(1);
         if self.is_complete() {
@@ -367,11 +335,27 @@ impl Gate {
         }
     }
 
+    fn note_valid_point(&mut self) {
+        if self.log.validator.is_valid() {
+            self.memory.valid_before_tombstone = Some(self.log.head());
+        }
+    }
+
     fn boundary(&mut self) {
         let earlier = self.memory.valid_before_tombstone.take();
-        let valid = self.validator.is_valid().then(|| self.head()).or(earlier);
-        self.ready = self.ready.max(valid.unwrap_or(0));
-        self.memory.refused = valid.is_none();
+        self.release(earlier);
         (self.memory.open, self.memory.order, self.memory.total_order) = (None, 0, 0);
+    }
+
+    /// Makes ready what is valid now, or else what was at the `earlier` entry.
+    fn release(&mut self, earlier: Option<u64>) {
+        let head = self.log.head();
+        let valid = self.log.validator.is_valid().then_some(head).or(earlier);
+        match valid {
+            Some(number) => self.log.release(number),
+            None => self.log.release_valid_scopes(),
+        }
+        self.memory.boundary = valid.or(Some(head));
+        self.memory.refused = valid.is_none() && self.log.pending() > 0;
     }
 }

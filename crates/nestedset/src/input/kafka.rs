@@ -7,10 +7,10 @@ use braidstream_kafka::rdkafka::config::RDKafkaLogLevel;
 use braidstream_kafka::rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use braidstream_kafka::rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use braidstream_kafka::rdkafka::{ClientContext, Message as _, Offset, TopicPartitionList};
-use braidstream_kafka::{Settings, Topic};
+use braidstream_kafka::{Settings, Topic, oauth};
 
 use super::{Delivery, Polled, Source, several_partitions};
-use crate::sink::Bookmark;
+use crate::sink::Cursor;
 use crate::{Control, Error, Message, Sink};
 
 const REQUEST: Duration = Duration::from_secs(2);
@@ -45,6 +45,12 @@ impl KafkaInput {
 struct LastReason(Mutex<String>);
 
 impl ClientContext for LastReason {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, login: Option<&str>) -> oauth::Generated {
+        oauth::token(login)
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         if error.rdkafka_error_code() != Some(Code::AllBrokersDown) {
             reason.clone_into(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner));
@@ -59,7 +65,7 @@ struct Feed {
     topic: Topic,
     stream: Arc<str>,
     consumer: BaseConsumer<LastReason>,
-    stored: Option<Bookmark>,
+    stored: Option<Cursor>,
     cluster: String,
     /// The offset after the last message at the start, once the topic has been found.
     end: Option<i64>,
@@ -114,6 +120,10 @@ impl Source for Kafka {
         }
         Ok(if self.feeds.is_empty() { Polled::End } else { Polled::Nothing })
     }
+
+    fn is_caught_up(&self) -> bool {
+        self.feeds.iter().all(|feed| feed.has_reached_end || feed.end.is_none())
+    }
 }
 
 impl Feed {
@@ -138,7 +148,7 @@ impl Feed {
         let stream: Arc<str> = format!("kafka:{}", topic.name()).into();
         let mut feed = Self {
             consumer: consumer.map_err(|error| Error::Setup(error.to_string()))?,
-            stored: sink.bookmark(&stream).cloned(),
+            stored: sink.cursor(&stream).cloned(),
             topic,
             stream,
             cluster: String::new(),
@@ -146,6 +156,7 @@ impl Feed {
             has_reached_end: false,
             is_failing: false,
         };
+        oauth::log_in(&feed.consumer, &config);
         let started = Instant::now();
         while let Err(error) = feed.survey() {
             if !error.is_transient() || started.elapsed() > FIRST_CONTACT || control.is_stopped() {
@@ -181,16 +192,16 @@ impl Feed {
             self.consumer.fetch_watermarks(name, 0, REQUEST).map_err(|e| self.failure(e))?;
         self.cluster = self.consumer.client().fetch_cluster_id(REQUEST).unwrap_or_default();
         let start = match &self.stored {
-            Some(Bookmark { identity, .. })
+            Some(Cursor { identity, .. })
                 if ![&self.cluster, identity].contains(&&String::new())
                     && *identity != self.cluster =>
             {
                 return Err(self.lost("is of another cluster"));
             }
-            Some(Bookmark { next, .. }) if !(first..=end).contains(&(*next as i64)) => {
+            Some(Cursor { next, .. }) if !(first..=end).contains(&(*next as i64)) => {
                 return Err(self.lost(&format!("is {next}, but the topic has {first} to {end}")));
             }
-            Some(Bookmark { next, .. }) => *next as i64,
+            Some(Cursor { next, .. }) => *next as i64,
             None => first,
         };
         let mut partition = TopicPartitionList::new();
@@ -233,7 +244,7 @@ impl Feed {
                 key: record.key().map(<[u8]>::to_vec),
                 value: record.payload().map(<[u8]>::to_vec),
             },
-            bookmark: Some(Bookmark { next: offset + 1, identity: self.cluster.clone() }),
+            cursor: Some(Cursor { next: offset + 1, identity: self.cluster.clone() }),
             is_line: false,
             copied_from: None,
         }))
@@ -242,7 +253,7 @@ impl Feed {
     fn lost(&self, how: &str) -> Error {
         Error::Stream(format!(
             "the stored offset of {} {how}, so changes may be missing; have the source send the \
-             whole table again, and start over with --rebuild",
+             whole table again, and rebuild the tree",
             self.topic
         ))
     }

@@ -4,17 +4,17 @@
 mod kafka;
 mod lines;
 mod record;
+mod source;
 
 use std::fmt;
 use std::io::Read;
 use std::path::PathBuf;
-use std::time::Duration;
 
 #[cfg(feature = "kafka")]
 pub use kafka::KafkaInput;
+pub(crate) use source::{Delivery, Polled, Source, several_partitions};
 
-use crate::sink::Bookmark;
-use crate::{Control, Error, Message, Sink};
+use crate::{Control, Error, Sink};
 
 /// A stream of messages.
 #[non_exhaustive]
@@ -40,52 +40,19 @@ impl fmt::Debug for Input {
 }
 
 impl Input {
-    #[cfg_attr(not(feature = "kafka"), allow(unused_variables))]
-    pub(crate) fn open(self, sink: &mut Sink, control: &Control) -> Result<Box<dyn Source>, Error> {
+    /// `goes_on` says whether a malformed message is set aside.
+    #[cfg_attr(not(feature = "kafka"), expect(unused_variables))]
+    pub(crate) fn open(
+        self,
+        sink: &mut Sink,
+        goes_on: bool,
+        control: &Control,
+    ) -> Result<Box<dyn Source>, Error> {
         Ok(match self {
-            Self::File(path) => Box::new(lines::Lines::of_file(&path, sink)?),
-            Self::Reader(reader) => {
-                Box::new(lines::Lines::of_reader(reader, "the input".as_ref())?)
-            }
+            Self::File(path) => lines::of_file(&path, sink, goes_on)?,
+            Self::Reader(reader) => lines::of_pipe(reader, "the input".as_ref(), goes_on)?,
             #[cfg(feature = "kafka")]
             Self::Kafka(input) => Box::new(kafka::Kafka::open(input, sink, control)?),
         })
     }
-}
-
-pub(crate) trait Source {
-    /// Waits about this long for the next message.
-    fn poll(&mut self, limit: Duration) -> Result<Polled, Error>;
-}
-
-pub(crate) enum Polled {
-    Message(Delivery),
-    Nothing,
-    End,
-}
-
-pub(crate) struct Delivery {
-    pub(crate) message: Message,
-    /// Where its stream goes on after it, if it can be read again.
-    pub(crate) bookmark: Option<Bookmark>,
-    pub(crate) is_line: bool,
-    /// The topic, partition and offset that a line says it was copied from.
-    pub(crate) copied_from: Option<record::Address>,
-}
-
-impl Delivery {
-    pub(crate) fn position(&self) -> String {
-        let Message { stream, offset, .. } = &self.message;
-        match self.is_line {
-            true => format!("offset {offset} (line {}) of {stream}", offset + 1),
-            false => format!("offset {offset} of {stream}"),
-        }
-    }
-}
-
-pub(crate) fn several_partitions(topic: &str) -> Error {
-    Error::Stream(format!(
-        "topic {topic:?} has several partitions. Kafka keeps order only within one, and a tree's \
-         changes make sense only in order; send them to a topic with one partition"
-    ))
 }

@@ -62,6 +62,8 @@ impl Record {
 
     /// The console consumer's `print.key`.
     fn tabbed(line: &[u8]) -> Option<Self> {
+        // Most lines have no tab, and this is the quickest way to see that.
+        let line = Some(line).filter(|line| line.contains(&b'\t'))?;
         let (key, value) = line.split_at(line.iter().position(|&byte| byte == b'\t')?);
         let is_json = |part| serde_json::from_slice::<serde::de::IgnoredAny>(part).is_ok();
         (is_json(value) && !is_json(line)).then(|| Self {

@@ -75,8 +75,8 @@ fn describe(json: &mut Json, named: &mut HashMap<String, Schema>) -> Result<Sche
             });
             Schema::Struct(fields.collect::<Result<_, String>>()?)
         }
-        "array" => describe(&mut json["items"], named).and(Ok(Schema::Leaf(Encoding::Nested)))?,
-        "map" => describe(&mut json["values"], named).and(Ok(Schema::Leaf(Encoding::Nested)))?,
+        "array" => Schema::Collection(describe(&mut json["items"], named)?.into()),
+        "map" => Schema::Collection(describe(&mut json["values"], named)?.into()),
         "enum" | "fixed" => Schema::Leaf(primitive(&kind)),
         _ => describe(&mut json["type"], named)?,
     };

@@ -1,12 +1,11 @@
 //! Flat rows, Debezium's envelope, its flattened form and its transaction events.
 
+use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{ColumnType, Datum, Refusal, untyped};
+use super::unavailable::is_unavailable;
+use super::{ColumnType, Datum, Refusal, Schema, untyped};
 use crate::Value;
-
-/// Debezium's stand-in for a large value that did not change.
-const UNAVAILABLE: &str = "__debezium_unavailable_value";
 
 #[derive(Debug)]
 pub(crate) enum Event {
@@ -46,7 +45,13 @@ pub(crate) struct Origin {
     pub(crate) table: Option<String>,
     pub(crate) transaction: Option<String>,
     pub(crate) snapshot: Option<Snapshot>,
-    pub(crate) lsn: Option<u64>,
+    /// Postgres's LSN, or the file and the position in MySQL's binlog.
+    pub(crate) position: Option<u64>,
+    pub(crate) is_binlog: bool,
+    /// When the source committed it, or took its snapshot.
+    pub(crate) time_ms: Option<u64>,
+    /// Whether the source inserted the row, if the message says.
+    pub(crate) is_insert: Option<bool>,
     /// The LSN of the commit before this transaction.
     pub(crate) previous_commit: Option<u64>,
     /// Its number among the transaction's changes to this table.
@@ -70,6 +75,53 @@ pub(crate) struct End {
     pub(crate) total: Option<u64>,
     /// How many rows of each table it changed.
     pub(crate) tables: Vec<(String, u64)>,
+}
+
+/// Debezium's envelope, without the many fields that play no part.
+#[derive(Deserialize)]
+pub(super) struct Envelope {
+    op: String,
+    #[serde(default)]
+    before: Json,
+    #[serde(default)]
+    after: Json,
+    source: Source,
+    #[serde(default)]
+    transaction: Json,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Source {
+    schema: Json,
+    table: Json,
+    snapshot: Json,
+    ts_ms: Json,
+    #[serde(rename = "txId")]
+    tx_id: Json,
+    lsn: Json,
+    sequence: Json,
+    gtid: Json,
+    file: Json,
+    pos: Json,
+}
+
+impl Source {
+    fn of<'a>(field: impl Fn(&str) -> &'a Json) -> Self {
+        let field = |name| field(name).clone();
+        Self {
+            schema: field("schema"),
+            table: field("table"),
+            snapshot: field("snapshot"),
+            ts_ms: field("ts_ms"),
+            tx_id: field("txId"),
+            lsn: field("lsn"),
+            sequence: field("sequence"),
+            gtid: field("gtid"),
+            file: field("file"),
+            pos: field("pos"),
+        }
+    }
 }
 
 pub(super) fn interpret(
@@ -103,29 +155,51 @@ pub(super) fn interpret(
         return Ok(flat(value)?);
     }
 
-    let operation = json["op"].as_str().unwrap_or_default().to_owned();
-    let origin =
-        origin(&operation, |name| &json["source"][name], |name| &json["transaction"][name]);
-    let action = match operation.as_str() {
-        "c" | "u" | "r" if json["after"].is_object() => Action::Upsert(cells(value.take("after"))?),
-        "c" | "u" | "r" => return Err("it has no row in \"after\"".to_owned().into()),
-        "d" if json["before"].is_object() => Action::Delete(cells(value.take("before"))?),
-        "d" => Action::Delete(cells(key()?)?),
-        "t" => Action::Truncate,
-        "m" => return Ok(Event::Nothing),
-        _ => return Err("its \"op\" is none of c, u, d, r, t and m".to_owned().into()),
-    };
-    Ok(Event::Change(action, origin))
+    let op = json["op"].as_str().unwrap_or_default().to_owned();
+    let source = Source::of(|name| &json["source"][name]);
+    let [before, after, transaction] =
+        ["before", "after", "transaction"].map(|part| value.json[part].take());
+    Envelope { op, before, after, source, transaction }.interpret(value.schema.as_ref(), key)
+}
+
+impl Envelope {
+    pub(super) fn interpret(
+        self,
+        schema: Option<&Schema>,
+        key: impl FnOnce() -> Result<Datum, Refusal>,
+    ) -> Result<Event, Refusal> {
+        let Self { op, before, after, source, transaction } = self;
+        let row = |json, part| {
+            cells(Datum { json, schema: schema.and_then(|it| it.field(part)).cloned() })
+        };
+        let action = match op.as_str() {
+            "c" | "u" | "r" if after.is_object() => Action::Upsert(row(after, "after")?),
+            "c" | "u" | "r" => return Err("it has no row in \"after\"".to_owned().into()),
+            "d" if before.is_object() => Action::Delete(row(before, "before")?),
+            "d" => Action::Delete(cells(key()?)?),
+            "t" => Action::Truncate,
+            "m" => return Ok(Event::Nothing),
+            _ => return Err("its \"op\" is none of c, u, d, r, t and m".to_owned().into()),
+        };
+        Ok(Event::Change(action, origin(&op, &source, |name| &transaction[name])))
+    }
 }
 
 /// Debezium's flattening adds `__op`, `__deleted`, `__lsn` or `__source_lsn`, and their like.
 fn flat(row: Datum) -> Result<Event, String> {
     let json = &row.json;
     let added = |part: &str, name: &str| {
-        json.get(format!("__{part}_{name}")).unwrap_or_else(|| &json[format!("__{name}")])
+        // A bare `__ts_ms` is the connector's time, which a replay does not keep.
+        let bare = || (name != "ts_ms").then(|| json.get(format!("__{name}")))?;
+        json.get(format!("__{part}_{name}")).or_else(bare).unwrap_or(&Json::Null)
     };
     let operation = json["__op"].as_str().unwrap_or_default();
-    let origin = origin(operation, |name| added("source", name), |name| added("transaction", name));
+    let origin = match json.as_object().is_some_and(|row| row.keys().any(|name| is_added(name))) {
+        true => origin(operation, &Source::of(|name| added("source", name)), |name| {
+            added("transaction", name)
+        }),
+        false => Origin::default(),
+    };
     let deleted = operation == "d" || text(&json["__deleted"]).is_some_and(|flag| flag == "true");
     let truncated = operation == "t";
     let mut cells = cells(row)?;
@@ -139,7 +213,7 @@ fn flat(row: Datum) -> Result<Event, String> {
 }
 
 fn is_added(name: &str) -> bool {
-    const FIELDS: [&str; 16] = [
+    const FIELDS: [&str; 19] = [
         "op",
         "deleted",
         "ts_ms",
@@ -153,6 +227,9 @@ fn is_added(name: &str) -> bool {
         "snapshot",
         "sequence",
         "gtid",
+        "file",
+        "pos",
+        "row",
         "name",
         "total_order",
         "data_collection_order",
@@ -162,35 +239,41 @@ fn is_added(name: &str) -> bool {
     })
 }
 
-fn origin<'a>(
-    operation: &str,
-    source: impl Fn(&str) -> &'a Json,
-    transaction: impl Fn(&str) -> &'a Json,
-) -> Origin {
-    let snapshot = match text(source("snapshot")).as_deref() {
+fn origin<'a>(operation: &str, source: &Source, transaction: impl Fn(&str) -> &'a Json) -> Origin {
+    let snapshot = match text(&source.snapshot).as_deref() {
         Some("incremental") => Some(Snapshot::Incremental),
         Some("first" | "first_in_data_collection") => Some(Snapshot::First),
         Some("last" | "last_in_data_collection") => Some(Snapshot::Last),
         Some("true") => Some(Snapshot::Within),
         _ => (operation == "r").then_some(Snapshot::Within),
     };
-    let table = text(source("table")).map(|table| match text(source("schema")) {
+    let table = text(&source.table).map(|table| match text(&source.schema) {
         Some(schema) => format!("{schema}.{table}"),
         None => table,
     });
-    let sequence =
-        source("sequence").as_str().and_then(|text| serde_json::from_str::<Json>(text).ok());
-    let id =
-        [transaction("id"), source("txId"), source("gtid")].into_iter().find_map(transaction_id);
+    // It is a JSON array within a string, such as `["24023128","24023184"]`.
+    let previous_commit = source.sequence.as_str().and_then(|text| text.split(['[', ',']).nth(1));
+    let id = [transaction("id"), &source.tx_id, &source.gtid].into_iter().find_map(transaction_id);
+    let binlog = binlog_position(&source.file, &source.pos);
     Origin {
         table,
         transaction: id,
         snapshot,
-        lsn: number(source("lsn")),
-        previous_commit: sequence.and_then(|sequence| number(&sequence[0])),
+        position: number(&source.lsn).or(binlog).or(source.gtid.as_str().map(|_| 0)),
+        is_binlog: binlog.is_some() || source.gtid.is_string(),
+        time_ms: number(&source.ts_ms),
+        is_insert: (!operation.is_empty()).then_some(operation == "c"),
+        previous_commit: previous_commit.and_then(|lsn| lsn.trim_matches(['"', ' ']).parse().ok()),
         order: number(transaction("data_collection_order")),
         total_order: number(transaction("total_order")),
     }
+}
+
+/// One number that rises through the files `NAME.000001`, `NAME.000002` and so on.
+fn binlog_position(file: &Json, position: &Json) -> Option<u64> {
+    const POSITION_BITS: u32 = 40;
+    let file: u64 = file.as_str()?.rsplit('.').next()?.parse().ok()?;
+    Some(file << POSITION_BITS | number(position)?)
 }
 
 fn end(json: &Json) -> Result<End, String> {
@@ -241,13 +324,13 @@ fn cells(Datum { json, schema }: Datum) -> Result<Vec<Cell>, String> {
     Ok(cells)
 }
 
-fn cell(name: String, json: Json, schema: Option<&super::Schema>) -> Result<Cell, String> {
+fn cell(name: String, json: Json, schema: Option<&Schema>) -> Result<Cell, String> {
     let unavailable = is_unavailable(&json);
-    let (value, column_type) = match schema.map(super::Schema::encoding) {
-        Some(encoding) if unavailable => (Value::Null, Some(encoding.column_type())),
-        Some(encoding) => {
-            let value = encoding.decode(json).map_err(|why| format!("column {name:?}: {why}"))?;
-            (value, Some(encoding.column_type()))
+    let (value, column_type) = match schema {
+        Some(schema) if unavailable => (Value::Null, Some(schema.column_type())),
+        Some(schema) => {
+            let value = schema.decode(json).map_err(|why| format!("column {name:?}: {why}"))?;
+            (value, Some(schema.column_type()))
         }
         None if unavailable => (Value::Null, None),
         None => untyped(json),
@@ -258,17 +341,4 @@ fn cell(name: String, json: Json, schema: Option<&super::Schema>) -> Result<Cell
         column_type,
         guessed: schema.is_none(),
     })
-}
-
-/// The stand-in takes the form of its column: text, bytes, or an array of either.
-fn is_unavailable(json: &Json) -> bool {
-    const IN_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
-    match json {
-        Json::String(text) => text == UNAVAILABLE || text == IN_BASE64,
-        Json::Array(items) if items.len() == 1 => is_unavailable(&items[0]),
-        Json::Array(items) => {
-            items.iter().map(Json::as_u64).eq(UNAVAILABLE.bytes().map(|b| Some(b.into())))
-        }
-        _ => false,
-    }
 }

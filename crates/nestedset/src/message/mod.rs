@@ -2,17 +2,24 @@
 
 #[cfg(feature = "avro")]
 mod avro;
+mod datum;
 mod event;
+mod refusal;
 #[cfg(feature = "avro")]
 mod registry;
 mod schema;
 mod types;
+mod unavailable;
 
 use std::sync::Arc;
 
-use serde_json::Value as Json;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
+use datum::Datum;
+use event::Envelope;
 pub(crate) use event::{Action, Cell, End, Event, Origin, Snapshot};
+pub(crate) use refusal::Refusal;
 #[cfg(feature = "avro")]
 pub use registry::Registry;
 use schema::Schema;
@@ -49,75 +56,79 @@ impl Message {
     }
 }
 
-/// Why a message was not taken.
 #[derive(Debug)]
-pub(crate) enum Refusal {
-    /// The fault is the message's own.
-    Malformed(String),
-    /// The fault lies elsewhere, so the message must not be set aside.
-    Failed(Error),
-}
-
-impl From<String> for Refusal {
-    fn from(reason: String) -> Self {
-        Self::Malformed(reason)
-    }
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-/// A value in the JSON form of Kafka Connect, with its schema if it came with one.
-#[derive(Debug, Default)]
-struct Datum {
-    json: Json,
-    schema: Option<Schema>,
-}
-
-impl Datum {
-    fn from_json(mut json: Json) -> Result<Self, String> {
-        let has = |name| json.get(name).is_some();
-        if !(has("schema") && has("payload") && json.as_object().is_some_and(|o| o.len() == 2)) {
-            return Ok(Self { json, schema: None });
-        }
-        let schema = Some(&json["schema"]).filter(|schema| !schema.is_null());
-        let schema = schema.map(Schema::from_connect).transpose()?;
-        Ok(Self { json: json["payload"].take(), schema })
-    }
-
-    fn take(&mut self, field: &str) -> Self {
-        Self {
-            json: self.json.get_mut(field).map(Json::take).unwrap_or_default(),
-            schema: self.schema.as_ref().and_then(|schema| schema.field(field)).cloned(),
-        }
-    }
-}
-
-#[derive(Debug, Default)]
 pub(crate) struct Decoder {
     #[cfg(feature = "avro")]
-    pub(crate) registry: Option<Registry>,
+    registry: Option<Registry>,
+    /// The text of the last schema in front of an envelope, and what it says.
+    last_schema: Option<(String, Schema)>,
+    /// Whether the last change named its table, as one in an envelope does.
+    expects_envelope: bool,
 }
 
 impl Decoder {
+    pub(crate) fn new(#[cfg(feature = "avro")] registry: Option<Registry>) -> Self {
+        Self {
+            #[cfg(feature = "avro")]
+            registry,
+            last_schema: None,
+            expects_envelope: false,
+        }
+    }
+
     pub(crate) fn decode(&mut self, message: &Message) -> Result<Event, Refusal> {
-        let value = match &message.value {
-            Some(bytes) => self.datum(bytes)?,
-            None => Datum::default(),
+        let value = message.value.as_deref();
+        let event = match value.and_then(|bytes| self.envelope(bytes)) {
+            Some((envelope, schema)) => {
+                envelope.interpret(schema.as_ref(), || self.key(message))?
+            }
+            None => {
+                let value = value.map_or(Ok(Datum::default()), |bytes| self.datum(bytes))?;
+                event::interpret(value, || self.key(message))?
+            }
         };
-        event::interpret(value, || match message.key.as_deref().map(|key| (key, self.datum(key))) {
-            None => Ok(Datum::default()),
+        if let Event::Change(Action::Upsert(_), origin) = &event {
+            self.expects_envelope = origin.table.is_some();
+        }
+        Ok(event)
+    }
+
+    /// A short cut for the commonest message, most of which is its schema or is never looked at.
+    fn envelope(&mut self, bytes: &[u8]) -> Option<(Envelope, Option<Schema>)> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct WithSchema<'a> {
+            #[serde(borrow)]
+            schema: &'a RawValue,
+            payload: Envelope,
+        }
+
+        if !self.expects_envelope || bytes.len() > MAX_BYTES || !bytes.starts_with(b"{") {
+            return None;
+        }
+        let text = str::from_utf8(bytes).ok()?;
+        if !text.starts_with(r#"{"schema":{"#) {
+            return Some((serde_json::from_str(text).ok()?, None));
+        }
+        let WithSchema { schema, payload } = serde_json::from_str(text).ok()?;
+        if self.last_schema.as_ref().is_none_or(|(last, _)| last != schema.get()) {
+            let parsed = Schema::from_connect(&schema.get().parse().ok()?).ok()?;
+            self.last_schema = Some((schema.get().to_owned(), parsed));
+        }
+        Some((payload, self.last_schema.as_ref().map(|(_, schema)| schema.clone())))
+    }
+
+    fn key(&mut self, message: &Message) -> Result<Datum, Refusal> {
+        let Some(key) = &message.key else { return Ok(Datum::default()) };
+        match self.datum(key) {
             // The string converter writes a key without quotes.
-            Some((key, Err(Refusal::Malformed(reason)))) => {
+            Err(Refusal::Malformed(reason)) => {
                 let text = str::from_utf8(key).ok().filter(|text| !text.contains(['\0', '{']));
                 let text = text.ok_or_else(|| format!("its key cannot be read: {reason}"))?;
                 Ok(Datum { json: text.into(), schema: None })
             }
-            Some((_, datum)) => datum,
-        })
+            datum => datum,
+        }
     }
 
     fn datum(&mut self, bytes: &[u8]) -> Result<Datum, Refusal> {
@@ -140,7 +151,7 @@ impl Decoder {
         if let Some(registry) = &mut self.registry {
             return Ok(registry.schema(id)?.decode(body)?);
         }
-        Err(Error::Setup("it looks like Confluent Avro, which needs --schema-registry URL".into())
+        Err(Error::Setup("it looks like Confluent Avro, which needs a schema registry".into())
             .into())
     }
 }

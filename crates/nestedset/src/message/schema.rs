@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::types::{ColumnType, Encoding};
+use crate::Value;
 
 const MICROSECOND: i64 = 1000;
 const MILLISECOND: i64 = 1000 * MICROSECOND;
@@ -13,6 +14,8 @@ const DAY: i64 = 86_400_000 * MILLISECOND;
 #[derive(Clone, Debug)]
 pub(super) enum Schema {
     Struct(Arc<[(String, Schema)]>),
+    /// An array or a map, with the schema of its values.
+    Collection(Arc<Schema>),
     Leaf(Encoding),
 }
 
@@ -24,6 +27,9 @@ impl Schema {
             return Ok(Self::Leaf(encoding));
         }
         let kind = json["type"].as_str().ok_or("its schema has a field without a type")?;
+        if let Some(values) = json.get("items").or(json.get("values")) {
+            return Ok(Self::Collection(Self::from_connect(values)?.into()));
+        }
         if kind != "struct" {
             return Ok(Self::Leaf(primitive(kind)));
         }
@@ -37,7 +43,7 @@ impl Schema {
     pub(super) fn fields(&self) -> &[(String, Self)] {
         match self {
             Self::Struct(fields) => fields,
-            Self::Leaf(_) => &[],
+            Self::Collection(_) | Self::Leaf(_) => &[],
         }
     }
 
@@ -45,10 +51,54 @@ impl Schema {
         self.fields().iter().find_map(|(field, schema)| (field == name).then_some(schema))
     }
 
-    pub(super) fn encoding(&self) -> Encoding {
+    pub(super) fn column_type(&self) -> ColumnType {
+        if let Self::Leaf(encoding) = self { encoding.column_type() } else { ColumnType::Json }
+    }
+
+    pub(super) fn decode(&self, json: Json) -> Result<Value, String> {
         match self {
-            Self::Struct(_) => Encoding::Nested,
-            Self::Leaf(encoding) => *encoding,
+            Self::Leaf(encoding) => encoding.decode(json),
+            _ if json.is_null() => Ok(Value::Null),
+            _ => self.spell(json).map(Value::Text),
+        }
+    }
+
+    /// JSON in which decimals are numbers with all their digits, and dates and times are text.
+    fn spell(&self, json: Json) -> Result<String, String> {
+        let list = |items: Result<Vec<String>, String>| items.map(|items| items.join(","));
+        Ok(match (self, json) {
+            (Self::Collection(schema), Json::Array(items)) => {
+                format!("[{}]", list(items.into_iter().map(|it| schema.spell_item(it)).collect())?)
+            }
+            (Self::Collection(_) | Self::Struct(_), Json::Object(entries)) => {
+                let entry = |(name, json): (String, Json)| {
+                    let schema = match self {
+                        Self::Collection(values) => Some(&**values),
+                        _ => self.field(&name),
+                    };
+                    let value = schema.unwrap_or(&Self::Leaf(Encoding::Nested)).spell(json)?;
+                    Ok(format!("{}:{value}", Json::from(name)))
+                };
+                format!("{{{}}}", list(entries.into_iter().map(entry).collect())?)
+            }
+            (_, Json::Null) => "null".into(),
+            (Self::Leaf(decimal @ Encoding::Unscaled(_)), json) if !json.is_array() => {
+                decimal.decode(json)?.to_string()
+            }
+            (Self::Leaf(ticks @ Encoding::Ticks(..)), json @ Json::Number(_)) => {
+                Json::from(ticks.decode(json)?.to_string()).to_string()
+            }
+            (_, json) => json.to_string(),
+        })
+    }
+
+    /// Bytes in an array are spelled as Postgres spells them, so that a `bytea[]` can take them.
+    fn spell_item(&self, json: Json) -> Result<String, String> {
+        match self {
+            Self::Leaf(bytes @ Encoding::Plain(ColumnType::Bytes)) if json.is_string() => {
+                Ok(Json::from(bytes.decode(json)?.to_string()).to_string())
+            }
+            _ => self.spell(json),
         }
     }
 }
@@ -94,6 +144,7 @@ pub(super) fn logical(name: &str, scale: &Json) -> Option<Encoding> {
         "IsoTimestamp" => Plain(Timestamp),
         "ZonedTime" => Plain(ZonedTime),
         "ZonedTimestamp" => Plain(ZonedTimestamp),
+        "MicroDuration" => Plain(ColumnType::Microseconds),
         "Uuid" | "uuid" => Plain(Uuid),
         "Json" => Plain(ColumnType::Json),
         "Decimal" | "VariableScaleDecimal" | "decimal" => {

@@ -22,6 +22,10 @@ pub(crate) enum ColumnType {
     ZonedTime,
     Timestamp,
     ZonedTimestamp,
+    /// A length of time as a count, which only an `Interval` column does not keep as a number.
+    Microseconds,
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+    Interval,
     Uuid,
     Json,
 }
@@ -32,7 +36,7 @@ impl ColumnType {
         match self {
             Self::SmallInt => Some(i16::MIN.into()..=i16::MAX.into()),
             Self::Integer => Some(i32::MIN.into()..=i32::MAX.into()),
-            Self::BigInt => Some(i64::MIN..=i64::MAX),
+            Self::BigInt | Self::Microseconds => Some(i64::MIN..=i64::MAX),
             _ => None,
         }
     }
@@ -46,7 +50,7 @@ pub(super) enum Encoding {
     Ticks(ColumnType, i64),
     /// Big-endian two's complement in base64, at this scale.
     Unscaled(i64),
-    /// An array, a map or a struct, which is kept as JSON.
+    /// Anything else, which is kept as JSON.
     Nested,
 }
 
@@ -106,8 +110,13 @@ fn bytes(text: &str) -> Result<Vec<u8>, String> {
 
 fn temporal(column_type: ColumnType, nanoseconds: i128) -> Option<String> {
     const DAY: i128 = 86_400_000_000_000;
-    // Debezium sends Postgres's infinities as counts near the limits of an int64 or an int32.
+    // Debezium sends Postgres's infinite timestamps as counts near the limits of an int64.
     const INFINITE: i128 = 100_000_000 * DAY;
+    // An infinite date overflows on its way to an int32: one way in a snapshot, another in the log.
+    const INFINITE_DATES: [i128; 2] = [-622_191_234 * DAY, -2_147_472_692 * DAY];
+    if column_type == ColumnType::Date && INFINITE_DATES.contains(&nanoseconds) {
+        return Some("infinity".into());
+    }
     if column_type == ColumnType::Time && nanoseconds == DAY {
         return Some("24:00:00".into());
     }
@@ -119,10 +128,15 @@ fn temporal(column_type: ColumnType, nanoseconds: i128) -> Option<String> {
     let (seconds, rest) = (nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000);
     let since = jiff::SignedDuration::new(seconds.try_into().ok()?, rest as i32);
     let at = epoch.checked_add(since).ok()?;
+    // SQL has no year 0.
+    let (date, era) = match at.year() {
+        1.. => (at.date().to_string(), ""),
+        year => (format!("{:04}-{:02}-{:02}", 1 - year, at.month(), at.day()), " BC"),
+    };
     match column_type {
-        ColumnType::Date => Some(at.date().to_string()),
+        ColumnType::Date => Some(date + era),
         ColumnType::Time => (0..DAY).contains(&nanoseconds).then(|| at.time().to_string()),
-        _ => Some(format!("{} {}", at.date(), at.time())),
+        _ => Some(format!("{date} {}{era}", at.time())),
     }
 }
 

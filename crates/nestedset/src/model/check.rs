@@ -10,14 +10,25 @@ use super::{Id, Node, Value};
 #[non_exhaustive]
 pub struct Fault {
     /// The rule: `missing`, `duplicate-id`, `inverted`, `start`, `shared`, `gap`, `crossing`,
-    /// `parent` or `depth`.
+    /// `parent` or `depth`. A repair also finds `cycle` and `orphan`.
     pub rule: &'static str,
     /// The nodes at fault.
     pub nodes: Vec<Id>,
     message: String,
 }
 
+/// The rules that depend on the table.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Rules {
+    pub(crate) check_parents: bool,
+    pub(crate) allow_gaps: bool,
+}
+
 impl Fault {
+    pub(super) fn new(rule: &'static str, nodes: Vec<Id>, message: String) -> Self {
+        Self { rule, nodes, message }
+    }
+
     pub(crate) fn missing(id: Option<Id>, message: String) -> Self {
         Self { rule: "missing", nodes: Vec::from_iter(id), message }
     }
@@ -44,6 +55,10 @@ pub struct Report {
 impl Report {
     /// Checks nodes in any order. `check_parents` says whether their table has a parent column.
     pub fn new<'a>(nodes: impl IntoIterator<Item = &'a Node>, check_parents: bool) -> Self {
+        Self::by_rules(nodes, Rules { check_parents, allow_gaps: false })
+    }
+
+    pub(super) fn by_rules<'a>(nodes: impl IntoIterator<Item = &'a Node>, rules: Rules) -> Self {
         let mut nodes: Vec<_> = nodes.into_iter().collect();
         nodes.sort_by(|a, b| {
             (&a.scope, a.left, b.right, &a.id).cmp(&(&b.scope, b.left, a.right, &b.id))
@@ -59,8 +74,8 @@ impl Report {
             }
         }
         for scope in nodes.chunk_by(|a, b| a.scope == b.scope) {
-            report.check_numbering(scope);
-            report.check_nesting(scope, check_parents);
+            report.check_numbering(scope, rules.allow_gaps);
+            report.check_nesting(scope, rules.check_parents);
         }
         report
     }
@@ -70,12 +85,19 @@ impl Report {
         self.faults.is_empty()
     }
 
-    fn check_numbering(&mut self, scope: &[&Node]) {
+    fn check_numbering(&mut self, scope: &[&Node], allow_gaps: bool) {
         let ends = scope.iter().flat_map(|&node| [(node.left, node), (node.right, node)]);
         let mut ends: Vec<_> = ends.collect();
         ends.sort_by_key(|&(number, _)| number);
-        if let Some(&(first, node)) = ends.first().filter(|(first, _)| !matches!(first, 0 | 1)) {
-            self.add("start", &[node], format_args!("starts the numbering at {first}, not 0 or 1"));
+        if let Some(&(first, node)) = ends.first()
+            && (first < 0 || (first > 1 && !allow_gaps))
+        {
+            let wanted = if allow_gaps { "0 or more" } else { "0 or 1" };
+            self.add(
+                "start",
+                &[node],
+                format_args!("starts the numbering at {first}, not {wanted}"),
+            );
         }
         for (&(low, a), &(high, b)) in ends.iter().zip(ends.iter().skip(1)) {
             let both = [a, b];
@@ -83,6 +105,7 @@ impl Report {
             match high.abs_diff(low) {
                 0 if nodes.len() == 2 => self.add("shared", nodes, format_args!("both use {low}")),
                 0 | 1 => {}
+                _ if allow_gaps => {}
                 2 => self.add("gap", nodes, format_args!("no node has {}", low + 1)),
                 _ => {
                     self.add("gap", nodes, format_args!("no node has {} to {}", low + 1, high - 1))

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use super::{Id, Node, Report, Row, RowError, Table, Tree};
+use super::spacing::keep_numbers;
+use super::{Id, Node, Report, Row, RowError, Scope, Table, Tree};
 
 /// Where a node goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Place {
-    /// After the last root of its scope. With `tree_id` or `tree_root`, into a tree of its own.
+    /// After the last root of its scope. If the scope is a `tree_id`, or the id of each tree's
+    /// root, into a tree of its own.
     Root,
     /// After the last child of this node.
     Under(Id),
@@ -50,8 +52,6 @@ pub enum EditError {
     #[error("the new row is incomplete: {0}")]
     Row(RowError),
 }
-
-type Scope = Vec<Option<Id>>;
 
 /// One line of an outline: a node of the tree or else the new one, and how far it is indented.
 #[derive(Clone, Copy)]
@@ -95,7 +95,7 @@ impl Tree {
         Ok(edit)
     }
 
-    /// Removes a node with its descendants, and closes the gap.
+    /// Removes a node with its descendants, and closes the gap unless gaps are allowed.
     pub fn remove(&self, id: &Id) -> Result<Edit, EditError> {
         let at = self.find(id)?;
         let deleted = self.nodes[self.subtree(at)].iter().rev().map(|node| node.id.clone());
@@ -125,13 +125,13 @@ impl Tree {
     fn scope_at(&self, place: &Place, id: &Id, own: Scope) -> Result<Scope, EditError> {
         if let Place::Under(other) | Place::Before(other) | Place::After(other) = place {
             let at = self.find(other)?;
-            let one_root = self.layout.numbers_its_trees() || self.layout.names_trees_after_roots();
+            let one_root = self.layout.numbers_its_trees() || self.names_trees_after_roots();
             if one_root && self.parents[at].is_none() && !matches!(place, Place::Under(_)) {
                 return Err(EditError::BesideRoot(other.clone()));
             }
             return Ok(self.nodes[at].scope.clone());
         }
-        if self.layout.names_trees_after_roots() {
+        if self.names_trees_after_roots() {
             return Ok(vec![Some(id.clone())]);
         }
         if self.layout.numbers_its_trees() && (own == [None] || self.index.contains_key(id)) {
@@ -142,6 +142,11 @@ impl Tree {
             return Ok(vec![Some(Id::Int(numbers.max().unwrap_or(0).saturating_add(1)))]);
         }
         Ok(own)
+    }
+
+    fn names_trees_after_roots(&self) -> bool {
+        self.layout.may_name_trees_after_roots()
+            && self.roots().all(|root| root.scope[0].as_ref().is_none_or(|name| *name == root.id))
     }
 
     fn scope_range(&self, scope: &Scope) -> Range<usize> {
@@ -201,23 +206,15 @@ impl Tree {
         let model = own.or(self.nodes.first()).unwrap_or(&usual);
         let entry = |line: &Line| line.at.map(|at| (&self.nodes[at].id, &self.rows[at])).or(new);
 
-        let mut nodes: Vec<Node> = Vec::with_capacity(outline.len());
-        let mut open: Vec<usize> = Vec::new();
-        let mut next = model.left;
-        let mut number = || (next, next += 1).0;
-        for (line, (id, _)) in outline.iter().zip(outline.iter().filter_map(entry)) {
-            open.drain(line.level..).rev().for_each(|closed| nodes[closed].right = number());
-            let parent = open.last().map(|&parent| &nodes[parent].id).or(model.parent.as_ref());
-            let node = Node {
-                parent: self.layout.parent.as_ref().and(parent).cloned(),
-                depth: self.layout.depth.as_ref().and(model.depth).map(|d| d + line.level as i64),
-                scope: scope.clone(),
-                ..Node::new(id.clone(), number(), 0)
-            };
-            open.push(nodes.len());
-            nodes.push(node);
+        let root = Node { left: model.left.min(1), scope: scope.clone(), ..model.clone() };
+        let lines = outline.iter().filter_map(|line| Some((entry(line)?.0, line.level)));
+        let mut nodes = self.layout.number(lines, &root);
+        if self.layout.allow_gaps {
+            let numbers = |at: usize| [self.nodes[at].left, self.nodes[at].right].map(Some);
+            let old: Vec<_> =
+                outline.iter().map(|line| line.at.map_or([None; 2], numbers)).collect();
+            keep_numbers(&mut nodes, &old);
         }
-        open.into_iter().rev().for_each(|closed| nodes[closed].right = number());
 
         for (line, node) in outline.iter().zip(&nodes) {
             let unchanged = line.at.is_some_and(|at| self.nodes[at] == *node);

@@ -1,6 +1,6 @@
 //! Which columns hold the tree, and the node that a row describes.
 
-use super::{Id, Row, Value};
+use super::{Id, Node, Row, Rules, Value};
 
 const ID: &[&str] = &["id", "pk", "node_id", "uuid", "_id"];
 const LEFT: &[&str] = &["lft", "_lft", "left"];
@@ -12,6 +12,9 @@ const LABEL: &[&str] = &["label", "name", "title"];
 const TREE_NUMBER: &str = "tree_id";
 /// Gedmo names each tree after its root.
 const TREE_ROOT: &str = "tree_root";
+
+/// The values of a row's scope columns.
+pub(crate) type Scope = Vec<Option<Id>>;
 
 /// How to find a column that a table need not have.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,16 +46,18 @@ pub struct Columns {
     pub scope: Pick<Vec<String>>,
     /// What a drawing shows: `label`, `name` or `title`.
     pub label: Option<String>,
+    /// Whether the numbers may have holes, and start anywhere from 0 up. Edits then close no gap.
+    pub allow_gaps: bool,
 }
 
-const NOT_A_DEPTH: &str = " (if it is no depth, give --depth-column none)";
+const NOT_A_DEPTH: &str = " (if it is no depth, say that there is no depth column)";
 
 /// Rows that do not describe nodes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RowError {
     /// No column has the name.
-    #[error("there is no column {wanted} among {found:?}; name it with --{role}-column")]
+    #[error("there is no column {wanted} among {found:?}; name the {role} column")]
     #[non_exhaustive]
     NoColumn {
         /// `id`, `left`, `right`, `parent`, `depth`, `scope` or `label`.
@@ -82,40 +87,6 @@ pub enum RowError {
     },
 }
 
-/// The part of a row that places it in a tree.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Node {
-    /// Its key.
-    pub id: Id,
-    /// The number given on the way down.
-    pub left: i64,
-    /// The number given on the way up.
-    pub right: i64,
-    /// What its parent column says.
-    pub parent: Option<Id>,
-    /// What its depth column says.
-    pub depth: Option<i64>,
-    /// What its scope columns say.
-    pub scope: Vec<Option<Id>>,
-}
-
-impl Node {
-    /// A node without a parent, a depth or a scope.
-    pub fn new(id: impl Into<Id>, left: i64, right: i64) -> Self {
-        Self { id: id.into(), left, right, parent: None, depth: None, scope: Vec::new() }
-    }
-
-    /// Joomla's root has the parent 0.
-    pub(crate) fn claims_no_parent(&self) -> bool {
-        matches!(self.parent, None | Some(Id::Int(0)))
-    }
-
-    pub(crate) fn has_root_depth(&self) -> bool {
-        matches!(self.depth, None | Some(0 | 1))
-    }
-}
-
 /// [`Columns`], resolved against the names that a table has.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
@@ -126,6 +97,7 @@ pub(crate) struct Layout {
     pub(crate) depth: Option<String>,
     pub(crate) scope: Vec<String>,
     pub(crate) label: Option<String>,
+    pub(crate) allow_gaps: bool,
 }
 
 /// `Parent ID`, `parentId` and `parent_id` are one name to a person.
@@ -188,7 +160,7 @@ impl Columns {
             None => find(names, LABEL),
         };
         let depth = optional("depth", &self.depth, DEPTH)?;
-        Ok(Layout { id, left, right, parent, depth, scope, label })
+        Ok(Layout { id, left, right, parent, depth, scope, label, allow_gaps: self.allow_gaps })
     }
 
     /// Whether a name such as `category_id` could be a table's own key.
@@ -205,8 +177,21 @@ impl Layout {
         required.chain(&self.parent).chain(&self.depth).chain(&self.scope).map(String::as_str)
     }
 
+    /// Whether the column is the left number, the right number or the depth.
+    pub(crate) fn is_number(&self, column: &str) -> bool {
+        column == self.left || column == self.right || self.depth.as_deref() == Some(column)
+    }
+
     pub(crate) fn id_of(&self, row: &Row) -> Result<Id, RowError> {
         key(row, &self.id).ok_or_else(|| RowError::Empty { column: self.id.clone() })
+    }
+
+    pub(crate) fn parent_of(&self, row: &Row) -> Option<Id> {
+        key(row, self.parent.as_ref()?)
+    }
+
+    pub(crate) fn rules(&self) -> Rules {
+        Rules { check_parents: self.parent.is_some(), allow_gaps: self.allow_gaps }
     }
 
     pub(crate) fn node(&self, row: &Row) -> Result<Node, RowError> {
@@ -217,7 +202,7 @@ impl Layout {
             left: required(&self.left)?,
             right: required(&self.right)?,
             id: self.id_of(row)?,
-            parent: self.parent.as_ref().and_then(|column| key(row, column)),
+            parent: self.parent_of(row),
             depth: self.depth.as_ref().map_or(Ok(None), |column| number(row, column, true))?,
             scope: self.scope_of(row),
         })
@@ -228,8 +213,35 @@ impl Layout {
         layout.and_then(|layout| layout.node(row).ok()).unwrap_or_else(|| Node::new(id, 0, 0))
     }
 
-    pub(crate) fn scope_of(&self, row: &Row) -> Vec<Option<Id>> {
+    pub(crate) fn scope_of(&self, row: &Row) -> Scope {
         self.scope.iter().map(|column| key(row, column)).collect()
+    }
+
+    /// Numbers an outline of ids and their levels, without gaps. `root` gives the scope, the first
+    /// number, and the parent and the depth that roots have.
+    pub(super) fn number<'a>(
+        &self,
+        outline: impl Iterator<Item = (&'a Id, usize)>,
+        root: &Node,
+    ) -> Vec<Node> {
+        let mut nodes: Vec<Node> = Vec::new();
+        let mut open: Vec<usize> = Vec::new();
+        let mut next = root.left;
+        let mut number = || (next, next += 1).0;
+        for (id, level) in outline {
+            open.drain(level..).rev().for_each(|closed| nodes[closed].right = number());
+            let parent = open.last().map(|&parent| &nodes[parent].id).or(root.parent.as_ref());
+            let node = Node {
+                parent: self.parent.as_ref().and(parent).cloned(),
+                depth: self.depth.as_ref().and(root.depth).map(|depth| depth + level as i64),
+                scope: root.scope.clone(),
+                ..Node::new(id.clone(), number(), 0)
+            };
+            open.push(nodes.len());
+            nodes.push(node);
+        }
+        open.into_iter().rev().for_each(|closed| nodes[closed].right = number());
+        nodes
     }
 
     /// Writes a node's place into its row.
@@ -252,8 +264,10 @@ impl Layout {
         matches!(self.scope.as_slice(), [only] if folded(only) == folded(TREE_NUMBER))
     }
 
-    pub(crate) fn names_trees_after_roots(&self) -> bool {
-        matches!(self.scope.as_slice(), [only] if folded(only) == folded(TREE_ROOT))
+    /// Gedmo's `tree_root` does, and so may a `root_id` or a `root`.
+    pub(crate) fn may_name_trees_after_roots(&self) -> bool {
+        let is_root = |name: String| name.ends_with("root") || name.ends_with("rootid");
+        matches!(self.scope.as_slice(), [only] if is_root(folded(only)))
     }
 }
 

@@ -34,6 +34,12 @@ impl Value {
             _ => None,
         }
     }
+
+    /// Whether the two are equal, or are spelled the same.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self == other
+            || (![self, other].contains(&&Self::Null) && self.to_string() == other.to_string())
+    }
 }
 
 /// Shows the value as Postgres reads and writes it.
@@ -151,8 +157,12 @@ impl Row {
         self.0.iter().map(|(name, value)| (&**name, value))
     }
 
-    pub(crate) fn overlay(&mut self, newer: &Self) {
-        newer.iter().for_each(|(name, value)| self.set(name, value.clone()));
+    pub(crate) fn overlay(&mut self, newer: Self) {
+        newer.0.into_iter().for_each(|(name, value)| self.set(&name, value));
+    }
+
+    pub(crate) fn has_columns_of(&self, other: &Self) -> bool {
+        self.0.iter().map(|cell| &cell.0).eq(other.0.iter().map(|cell| &cell.0))
     }
 }
 

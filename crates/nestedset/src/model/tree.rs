@@ -36,13 +36,18 @@ impl Table {
         let mut tree = Tree {
             layout: self.layout,
             index: nodes.iter().enumerate().map(|(at, node)| (node.id.clone(), at)).collect(),
+            ends: vec![nodes.len(); nodes.len()],
             parents: Vec::with_capacity(nodes.len()),
             nodes,
             rows,
         };
         let mut open: Vec<usize> = Vec::new();
         for at in 0..tree.len() {
-            while open.pop_if(|outer| tree.subtree(*outer).end <= at).is_some() {}
+            let node = &tree.nodes[at];
+            let is_past = |outer: &Node| outer.scope != node.scope || outer.right < node.left;
+            while let Some(closed) = open.pop_if(|outer| is_past(&tree.nodes[*outer])) {
+                tree.ends[closed] = at;
+            }
             tree.parents.push(open.last().copied());
             open.push(at);
         }
@@ -62,7 +67,7 @@ impl Table {
                 }
             }
         }
-        let mut report = Report::new(&nodes, self.layout.parent.is_some());
+        let mut report = Report::by_rules(&nodes, self.layout.rules());
         report.nodes = self.rows.len();
         report.faults.splice(..0, missing);
         (nodes, report)
@@ -77,6 +82,8 @@ pub struct Tree {
     pub(super) nodes: Vec<Node>,
     pub(super) rows: Vec<Row>,
     pub(super) parents: Vec<Option<usize>>,
+    /// Where each node's subtree ends.
+    ends: Vec<usize>,
     pub(super) index: HashMap<Id, usize>,
 }
 
@@ -143,8 +150,7 @@ impl Tree {
     }
 
     pub(super) fn subtree(&self, at: usize) -> Range<usize> {
-        let node = &self.nodes[at];
-        at..at + (node.right - node.left + 1) as usize / 2
+        at..self.ends[at]
     }
 
     fn below(&self, id: &Id) -> Range<usize> {

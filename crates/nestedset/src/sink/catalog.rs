@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::fit;
 use crate::database::{Column, Dialect, SqlTable, is_name, quote};
+use crate::gate::Partial;
 use crate::message::{Cell, ColumnType, Refusal};
 use crate::model::Layout;
 use crate::{Columns, Error, Id, Node, Row, Value};
@@ -20,6 +22,8 @@ pub(super) enum Typing {
     Open,
     /// It was made for a whole number without a schema, and widens for a fraction.
     Whole,
+    /// It was made for a type in a schema, and widens when the schema's type does.
+    Following,
     Settled,
 }
 
@@ -61,11 +65,30 @@ impl Catalog {
         })
     }
 
-    /// The catalog that can take these cells, if this one cannot.
-    pub(super) fn evolved(&self, cells: &[Cell]) -> Result<Option<Self>, Refusal> {
-        if !cells.iter().any(|cell| self.needs_change(cell)) {
-            return Ok(None);
+    /// Takes in the columns that the user has added to the table or altered, as `stored` has them.
+    /// Says whether there were any.
+    pub(super) fn refresh(&mut self, stored: SqlTable) -> bool {
+        let before = self.table.columns.clone();
+        for column in stored.columns {
+            let typing = self.carried.get(&*column.name).copied().unwrap_or(Typing::Settled);
+            match self.table.columns.iter_mut().find(|known| known.name == column.name) {
+                None => self.table.columns.push(column),
+                Some(known) if typing == Typing::Settled && self.statements.is_empty() => {
+                    *known = column;
+                }
+                Some(_) => {}
+            }
         }
+        self.table.columns != before
+    }
+
+    /// Whether it can take these cells as it is.
+    pub(super) fn takes(&self, cells: &[Cell]) -> bool {
+        !cells.iter().any(|cell| self.needs_change(cell))
+    }
+
+    /// The catalog that can take these cells.
+    pub(super) fn evolved(&self, cells: &[Cell]) -> Result<Self, Refusal> {
         let mut next = self.clone();
         let own_name =
             |cell: &Cell| self.table.column(&cell.name).map_or(&cell.name, |c| &c.name).clone();
@@ -91,7 +114,7 @@ impl Catalog {
             // The rows that are stored have nothing in the new column.
             if let Some((role, old, new)) = numbers.into_iter().find(|(_, old, new)| old != new) {
                 return Err(format!(
-                    "its column {new:?} would replace {old:?}; choose with --{role}-column"
+                    "its column {new:?} would replace {old:?}; name the {role} column"
                 )
                 .into());
             }
@@ -103,39 +126,40 @@ impl Catalog {
             next.adapt(cell, &layout)?;
         }
         next.layout = Some(layout);
-        Ok(Some(next))
+        Ok(next)
     }
 
     /// The row that the cells make, and its node.
-    pub(super) fn row(&self, cells: Vec<Cell>) -> Result<(Node, Row), String> {
+    pub(super) fn row(&self, cells: Vec<Cell>) -> Result<(Node, Partial), String> {
         let layout = self.layout.as_ref().ok_or("it has no columns")?;
-        let mut row = Row::default();
-        for Cell { name, value, guessed, column_type } in cells {
-            let (Some(value), Some((column, name, typing))) = (value, self.find(&name)) else {
-                continue;
+        let (mut row, mut unavailable) = (Row(Vec::with_capacity(cells.len())), Vec::new());
+        for Cell { name, value, column_type: sent, .. } in cells {
+            let Some((column, name, _)) = self.find(&name) else { continue };
+            let value = match (value, sent, column.column_type) {
+                (None, ..) => {
+                    unavailable.push(name.clone());
+                    continue;
+                }
+                (
+                    Some(Value::Int(count)),
+                    Some(ColumnType::Microseconds),
+                    Some(ColumnType::Interval),
+                ) => Value::Text(format!("{count} microseconds")),
+                (Some(value), ..) => value,
             };
             if row.get(name).is_some() {
                 return Err(format!("it has column {name:?} twice"));
             }
-            let holds_numbers = typing == Typing::Whole
-                || matches!(column.column_type, Some(ColumnType::Decimal | ColumnType::Double));
-            if holds_numbers
-                && guessed
-                && column_type == Some(ColumnType::Text)
-                && let Value::Text(text) = &value
-                && is_respelled(text)
-            {
-                return Err(format!(
-                    "column {name:?} holds numbers, so it cannot keep the text {text:?}"
-                ));
+            if !layout.is_number(name) {
+                fit::check_kept(column, &value, sent)?;
             }
-            self.check_fit(column, &value)?;
+            fit::check_taken(column, &value, self.dialect)?;
             row.0.push((name.clone(), value));
         }
         let node = layout.node(&row).map_err(|error| error.to_string())?;
         // What is stored must be what was checked, also where a null was left out.
         layout.place(&node, &mut row);
-        Ok((node, row))
+        Ok((node, Partial { row, unavailable }))
     }
 
     /// The id among the cells of a key, or of a deleted row.
@@ -147,7 +171,7 @@ impl Catalog {
         let cell = cells.iter().find(is_id).or(cells.first().filter(|_| self.layout.is_none()));
         let value = cell.and_then(|cell| cell.value.as_ref());
         if let Some((column, value)) = self.table.column(name).zip(value) {
-            self.check_fit(column, value)?;
+            fit::check_taken(column, value, self.dialect)?;
         }
         value.and_then(Id::of).ok_or_else(|| format!("it deletes a row without giving its {name}"))
     }
@@ -164,8 +188,18 @@ impl Catalog {
             Some((.., Typing::Whole)) => {
                 matches!(cell.column_type, Some(ColumnType::Double | ColumnType::Decimal))
             }
+            Some((column, _, Typing::Following)) => self.widened(column, cell).is_some(),
             Some((.., Typing::Settled)) => false,
         }
+    }
+
+    /// The numbers of the tree stay whole ones, and SQLite cannot give the key another type.
+    fn widened(&self, column: &Column, cell: &Cell) -> Option<ColumnType> {
+        let sent = cell.column_type.filter(|_| !cell.guessed)?;
+        if sent.range().is_none() && self.layout.as_ref()?.is_number(&column.name) {
+            return None;
+        }
+        fit::widened(column.column_type?, sent).filter(|_| self.dialect.is_strict || !column.is_key)
     }
 
     fn adapt(&mut self, cell: &Cell, layout: &Layout) -> Result<(), String> {
@@ -191,7 +225,15 @@ impl Catalog {
                 column_type,
                 typing,
             ),
-            Some(Typing::Open) => (self.retype(&name, column_type), column_type, typing),
+            Some(Typing::Open) => {
+                (self.retype(&name, ColumnType::Text, column_type), column_type, typing)
+            }
+            Some(Typing::Following) => {
+                let column = self.table.column(&name);
+                let types = column.and_then(|it| it.column_type.zip(self.widened(it, cell)));
+                let Some((old, new)) = types else { return Ok(()) };
+                (self.retype(&name, old, new), new, Typing::Following)
+            }
             Some(_) => {
                 let widen = format!("ALTER TABLE {table} ALTER COLUMN {column} TYPE numeric");
                 (
@@ -202,19 +244,25 @@ impl Catalog {
             }
         };
         self.statements.extend(statements);
-        let is_key = !self.table.exists();
+        let old = self.table.column(&name);
+        let is_key = old.map_or(!self.table.exists(), |old| old.is_key);
+        let is_nullable = old.map_or(!is_key, |old| old.is_nullable);
         self.table.columns.retain(|column| column.name != name);
         self.carried.insert(name.as_str().into(), typing);
-        self.table.columns.push(Column { name, column_type: Some(column_type), is_key });
+        self.table.columns.push(Column {
+            name,
+            column_type: Some(column_type),
+            is_key,
+            is_nullable,
+        });
         Ok(())
     }
 
-    /// What gives a text column another type. The stream has put only nulls there, but others may
-    /// have put more.
-    fn retype(&self, name: &str, column_type: ColumnType) -> Vec<String> {
+    /// What gives a column another type. Its values are cast, also those that others put there.
+    fn retype(&self, name: &str, from: ColumnType, to: ColumnType) -> Vec<String> {
         let (table, column) = ((self.dialect.quote_table)(&self.table.name), quote(name));
-        let new = (self.dialect.type_name)(column_type);
-        if new == (self.dialect.type_name)(ColumnType::Text) {
+        let new = (self.dialect.type_name)(to);
+        if new == (self.dialect.type_name)(from) {
             Vec::new()
         } else if self.dialect.is_strict {
             vec![format!(
@@ -233,15 +281,16 @@ impl Catalog {
     }
 
     fn type_for(&self, name: &str, cell: &Cell, layout: &Layout) -> (ColumnType, Typing) {
-        let is = |column: &Option<String>| column.as_deref() == Some(name);
-        let settled = |column_type| (column_type, Typing::Settled);
+        let settled = |column_type| {
+            (column_type, if cell.guessed { Typing::Settled } else { Typing::Following })
+        };
         match cell.column_type {
-            given if name == layout.left || name == layout.right || is(&layout.depth) => {
+            given if layout.is_number(name) => {
                 settled(given.filter(|given| given.range().is_some()).unwrap_or(ColumnType::BigInt))
             }
             None if let Some(key) =
                 self.table.column(&layout.id).and_then(|key| key.column_type)
-                && is(&layout.parent) =>
+                && layout.parent.as_deref() == Some(name) =>
             {
                 settled(key)
             }
@@ -252,48 +301,4 @@ impl Catalog {
             Some(given) => settled(given),
         }
     }
-
-    /// Refuses, with the message in hand, what the database would refuse later without it.
-    fn check_fit(&self, column: &Column, value: &Value) -> Result<(), String> {
-        use ColumnType::{
-            Boolean, Date, Decimal, Double, Real, Time, Timestamp, Uuid, ZonedTime, ZonedTimestamp,
-        };
-
-        let name = &column.name;
-        if self.dialect.is_strict && matches!(value, Value::Text(text) if text.contains('\0')) {
-            return Err(format!("column {name:?} holds a NUL, which Postgres cannot store"));
-        }
-        let Some(column_type) = column.column_type.filter(|_| self.dialect.is_strict) else {
-            return Ok(());
-        };
-        let fits = match (column_type, value) {
-            (_, Value::Null) => true,
-            (Boolean, _) => {
-                matches!(value, Value::Bool(_)) || matches!(value.as_integer(), Some(0 | 1))
-            }
-            (Real | Double | Decimal, Value::Text(text)) => text.parse::<f64>().is_ok(),
-            (Real | Double | Decimal, _) => matches!(value, Value::Int(_) | Value::Float(_)),
-            (Date | Time | ZonedTime | Timestamp | ZonedTimestamp | Uuid, _) => {
-                matches!(value, Value::Text(_))
-            }
-            _ => column_type
-                .range()
-                .is_none_or(|range| value.as_integer().is_some_and(|n| range.contains(&n))),
-        };
-        let shown = || value.to_string().chars().take(40).collect::<String>();
-        let type_name = (self.dialect.type_name)(column_type);
-        fits.then_some(()).ok_or_else(|| {
-            format!(
-                "column {name:?} is of type {type_name}, which cannot hold {:?}; alter the column",
-                shown()
-            )
-        })
-    }
-}
-
-/// Whether a column of numbers would take this text, and give back another, as for `00501`.
-fn is_respelled(text: &str) -> bool {
-    let is_zero_padded = matches!(text.trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..]);
-    text.trim().parse::<f64>().is_ok_and(f64::is_finite)
-        && (is_zero_padded || text.contains(['+', 'e', 'E', ' ']))
 }

@@ -1,26 +1,30 @@
 //! The sink: messages in, whole valid trees out.
 
 mod catalog;
+mod difference;
+mod entries;
+mod fit;
+mod intake;
+mod reason;
+mod resume;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::time::{Duration, SystemTime};
+use std::ops::Range;
+use std::time::SystemTime;
 
 use catalog::Catalog;
-use store::Store;
-pub(crate) use store::{Bookmark, note_edit, tree_version};
+use resume::{lock, resume};
+pub(crate) use store::{Cursor, note_edit, tree_version};
+use store::{FORMAT, State, Store};
 
 use crate::database::{Access, Connection, SqlTable, transaction};
 use crate::gate::{Gate, Hold};
-use crate::message::{Action, Decoder, Event, Refusal};
-use crate::model::Layout;
-use crate::{Columns, Database, Error, Message, Validator};
+use crate::message::Decoder;
+use crate::{Columns, Database, Error, Message};
 
 const MAX_NAME_BYTES: usize = 63 - "_log_offset".len();
-/// A sink that was just killed may take a moment to lose its lock.
-const LOCK_TRIES: u32 = 20;
-const LOCK_PAUSE: Duration = Duration::from_millis(100);
 
 /// How a [`Sink`] reads its messages.
 #[derive(Clone, Debug)]
@@ -31,7 +35,12 @@ pub struct SinkOptions {
     /// How many records may wait for a valid tree. They are kept in memory as well as on the log.
     pub max_pending: usize,
     /// Forget the log and the stored offsets. The tree stays until the stream has given a new one.
+    ///
+    /// A [`Syncer`](crate::Syncer) first reads all that the stream has, so that the rows that are
+    /// still there at its end are never deleted.
     pub rebuild: bool,
+    /// Publish each scope by itself, so that a broken one holds up no other.
+    pub independent_scopes: bool,
     /// The stream of Debezium's transaction events, if they do not come among the rows.
     pub transaction_stream: Option<String>,
     /// Where the schemas of Avro messages are.
@@ -45,6 +54,7 @@ impl Default for SinkOptions {
             columns: Columns::default(),
             max_pending: 2_000_000,
             rebuild: false,
+            independent_scopes: false,
             transaction_stream: None,
             #[cfg(feature = "avro")]
             registry: None,
@@ -53,13 +63,18 @@ impl Default for SinkOptions {
 }
 
 /// What the database holds after a commit.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct Durable {
     commit: i64,
-    applied: u64,
+    /// The last entry that is on the stored log, or need not be.
     logged: u64,
-    /// How many of the catalog's statements the commit ran.
+    /// The pages of remembered transactions.
+    pages: Range<u64>,
+    /// How many of the ready entries the commit applied.
+    published: usize,
+    /// How many of the catalog's statements it ran.
     statements: usize,
+    has_changed_tree: bool,
 }
 
 /// Keeps a table equal to the newest valid tree of a stream of changes.
@@ -76,13 +91,16 @@ pub struct Sink {
     gate: Gate,
     decoder: Decoder,
     options: SinkOptions,
-    bookmarks: BTreeMap<String, Bookmark>,
-    /// The streams whose bookmarks have moved since the last commit.
+    cursors: BTreeMap<String, Cursor>,
+    /// The streams whose cursors have moved since the last commit.
     moved: BTreeSet<String>,
     writer: u64,
     durable: Durable,
     /// A commit whose answer was lost.
     in_doubt: Option<Durable>,
+    /// Whether a commit has changed the tree, and its caller has not been told yet.
+    has_news: bool,
+    is_rebuilding: bool,
 }
 
 impl Sink {
@@ -101,78 +119,50 @@ impl Sink {
         let (offsets, catalog, gate) =
             transaction(&mut *connection, Access::Write, |connection| {
                 store.create(connection, now)?;
-                let mut offsets = store.offsets(connection)?;
-                let mut state = std::mem::take(&mut offsets.state);
-                let table = SqlTable::describe(connection, table)?;
-                if options.rebuild {
-                    store.forget(connection)?;
-                    (offsets.streams, state.stream) = Default::default();
-                } else if !table.exists() && !state.columns.is_empty() {
-                    let problem =
-                        "it is gone, but its offsets remain; start over with --rebuild".into();
-                    return Err(Error::State { table: table.name, problem });
-                }
-                let catalog =
-                    Catalog::new(table, state.columns, &options.columns, connection.dialect())?;
-                let applied = load(connection, &catalog.table.name, catalog.layout.as_ref())?;
-                let mut gate = Gate::new(state.stream, applied, offsets.applied);
-                for entry in store.log(connection, offsets.applied)? {
-                    gate.restore(entry, catalog.layout.as_ref());
-                }
-                if options.rebuild {
-                    gate.append(Action::Truncate);
-                    store.append(connection, gate.entries_after(offsets.applied))?;
-                }
-                // This fences out an earlier sink that has lost its lock without noticing.
-                store.claim(connection, offsets.commit, writer, &catalog.carried, &gate.memory)?;
-                Ok((offsets, catalog, gate))
+                resume(connection, &store, table, &options, writer)
             })?;
-        let commit = offsets.commit + 1;
+        let is_rebuilding = offsets.state.is_rebuilding;
         Ok(Self {
             database: database.clone(),
             connection: Some(connection),
             store,
             catalog,
             durable: Durable {
-                commit,
-                applied: offsets.applied,
-                logged: gate.head(),
+                commit: offsets.commit + 1,
+                logged: if is_rebuilding { offsets.applied } else { gate.log.head() },
+                pages: gate.memory.replays.page_numbers(),
+                published: 0,
                 statements: 0,
+                has_changed_tree: false,
             },
             gate,
-            decoder: Decoder {
+            decoder: Decoder::new(
                 #[cfg(feature = "avro")]
-                registry: options.registry.clone(),
-            },
+                options.registry.clone(),
+            ),
             options,
-            bookmarks: offsets.streams,
+            cursors: offsets.streams,
             moved: BTreeSet::new(),
             writer,
             in_doubt: None,
+            has_news: false,
+            is_rebuilding,
         })
     }
 
     /// The offset after the last message that was pushed or skipped, in this run or an earlier one.
     pub fn next_offset(&self, stream: &str) -> Option<u64> {
-        self.bookmarks.get(stream).map(|bookmark| bookmark.next)
+        self.cursors.get(stream).map(|cursor| cursor.next)
     }
 
     /// How many records wait for the end of a transaction, or for a valid tree.
     pub fn pending(&self) -> usize {
-        (self.gate.head() - self.gate.ready()) as usize
+        self.gate.log.pending()
     }
 
     /// Why they wait, if any do. This sorts all the nodes.
     pub fn reason(&self) -> Option<String> {
-        let faults = || self.gate.validator.report();
-        Some(match self.gate.hold()? {
-            Hold::NextTransaction => "the last transaction waits for the next".into(),
-            Hold::Incomplete if self.gate.validator.is_valid() => {
-                "a transaction has not ended".into()
-            }
-            Hold::Incomplete => format!("a transaction has not ended, and so far {}", faults()),
-            Hold::Invalid => faults().to_string(),
-        })
+        reason::of(&self.gate, self.catalog.layout.as_ref())
     }
 
     /// Takes a message, and says whether it was new rather than a replay.
@@ -190,37 +180,28 @@ impl Sink {
 
     /// Moves the stream's offset past a message without taking it.
     pub fn skip(&mut self, message: &Message) {
-        let identity = self.bookmark(&message.stream).map(|bookmark| bookmark.identity.clone());
+        let identity = self.cursor(&message.stream).map(|cursor| cursor.identity.clone());
         let next =
             message.offset.saturating_add(1).max(self.next_offset(&message.stream).unwrap_or(0));
-        self.mark(&message.stream, Bookmark { next, identity: identity.unwrap_or_default() });
+        self.set_cursor(&message.stream, Cursor { next, identity: identity.unwrap_or_default() });
     }
 
     /// Stores what was pushed, publishes what is ready, and says whether the tree changed.
     ///
     /// After a [transient](Error::is_transient) error, call it again.
     pub fn commit(&mut self) -> Result<bool, Error> {
-        let applied_before = self.gate.applied();
         let mut connection = self.connection()?;
-        let Self { store, catalog, gate, durable, .. } = &*self;
-        let next = Durable {
-            commit: durable.commit + 1,
-            applied: gate.ready(),
-            logged: gate.head(),
-            statements: catalog.statements.len(),
+        let mut next = Durable {
+            commit: self.durable.commit + 1,
+            logged: self.gate.log.head(),
+            pages: self.gate.memory.replays.page_numbers(),
+            published: self.gate.log.ready().len(),
+            statements: self.catalog.statements.len(),
+            has_changed_tree: false,
         };
+        self.is_rebuilding = false;
         let written = transaction(&mut *connection, Access::Write, |connection| {
-            store.claim(connection, durable.commit, self.writer, &catalog.carried, &gate.memory)?;
-            catalog.statements.iter().try_for_each(|sql| connection.execute(sql))?;
-            // An entry that this commit applies would be trimmed by it too, and is never written.
-            store.append(connection, gate.entries_after(durable.logged.max(next.applied)))?;
-            if next.applied > durable.applied {
-                self.write_tree(connection)?;
-                store.publish(connection, next.commit, next.applied)?;
-            }
-            self.moved
-                .iter()
-                .try_for_each(|name| store.mark(connection, name, &self.bookmarks[name]))
+            self.write(connection).map(|has_changed| next.has_changed_tree = has_changed)
         });
         if let Err(error) = written {
             self.in_doubt = Some(next);
@@ -228,8 +209,39 @@ impl Sink {
         }
         self.connection = Some(connection);
         self.moved.clear();
-        self.settle(next);
-        Ok(self.gate.applied() > applied_before)
+        self.adopt(next);
+        Ok(std::mem::take(&mut self.has_news))
+    }
+
+    /// The writes of a commit. Says whether they change the tree.
+    fn write(&self, connection: &mut dyn Connection) -> Result<bool, Error> {
+        let Self { store, catalog, gate: Gate { memory, log }, durable, .. } = self;
+        let state = State {
+            format: FORMAT,
+            writer: self.writer,
+            columns: &catalog.carried,
+            stream: memory,
+            entries: Some(log.pending()),
+            is_rebuilding: false,
+        };
+        store.claim(connection, durable.commit, &state)?;
+        store.remember(connection, &durable.pages, memory)?;
+        catalog.statements.iter().try_for_each(|sql| connection.execute(sql))?;
+        // An entry that this commit applies would be trimmed by it too, and is never written.
+        store.append(connection, log.pending_after(durable.logged))?;
+        self.moved
+            .iter()
+            .try_for_each(|name| store.set_cursor(connection, name, &self.cursors[name]))?;
+        if log.ready().is_empty() {
+            return Ok(false);
+        }
+        let has_changed =
+            difference::write(connection, catalog, &log.batch(), log.validator.len())?;
+        let applied = log.released();
+        let numbers = log.ready().iter().map(|entry| entry.number);
+        let beyond = numbers.filter(|&number| number > applied && number <= durable.logged);
+        store.publish(connection, durable.commit + 1, applied, beyond)?;
+        Ok(has_changed)
     }
 
     /// Makes sure that the sink still has its connection, and with it the lock.
@@ -253,100 +265,48 @@ impl Sink {
         self.gate.hold()
     }
 
-    pub(crate) fn bookmark(&self, stream: &str) -> Option<&Bookmark> {
-        self.bookmarks.get(stream)
+    /// Whether a commit would publish anything.
+    pub(crate) fn has_ready(&self) -> bool {
+        !self.gate.log.ready().is_empty()
     }
 
-    pub(crate) fn mark(&mut self, stream: &str, bookmark: Bookmark) {
-        self.bookmarks.insert(stream.to_owned(), bookmark);
-        self.moved.insert(stream.to_owned());
+    /// A number that rises whenever the oldest pending record stops being so.
+    pub(crate) fn released(&self) -> u64 {
+        self.gate.log.released()
     }
 
-    /// Like `push`, for an input that keeps the offsets itself.
-    pub(crate) fn take(
-        &mut self,
-        message: &Message,
-        position: impl Fn() -> String,
-    ) -> Result<bool, Error> {
-        self.admit(message).map_err(|refusal| match refusal {
-            Refusal::Malformed(reason) => Error::Malformed { position: position(), reason },
-            Refusal::Failed(Error::Setup(problem)) => {
-                Error::Setup(format!("cannot read the message at {}: {problem}", position()))
-            }
-            Refusal::Failed(error) => error,
-        })
+    /// Whether a rebuild has yet to see its first commit.
+    pub(crate) fn is_rebuilding(&self) -> bool {
+        self.is_rebuilding
     }
 
-    fn admit(&mut self, message: &Message) -> Result<bool, Refusal> {
-        let inline = !self.is_transaction_stream(&message.stream);
-        let (action, origin) = match self.decoder.decode(message)? {
-            Event::Change(action, origin) if inline => (action, origin),
-            Event::Change(..) => return Err("it is no transaction event".to_owned().into()),
-            Event::Begin(transaction) => {
-                self.gate.begin(transaction, inline);
-                return Ok(true);
-            }
-            Event::End(end) => {
-                self.gate.end(&end, inline);
-                return Ok(true);
-            }
-            Event::Nothing => return Ok(true),
-        };
-        self.gate.admits(&action, &origin)?;
-        let is_attributed = origin.transaction.is_some() || origin.snapshot.is_some();
-        if self.options.transaction_stream.is_some()
-            && !is_attributed
-            && matches!(action, Action::Upsert(_))
-        {
-            let problem = "it names no transaction, so --transaction-topic cannot apply; \
-                           send Debezium's envelope, or flatten with add.fields=op,transaction.id";
-            return Err(Error::Setup(problem.into()).into());
+    /// Whether a rebuild that ended now would delete a stored row that a pending record brings.
+    pub(crate) fn rebuild_lacks_a_row(&mut self) -> Result<bool, Error> {
+        let layout = self.catalog.layout.as_ref().filter(|_| self.is_rebuilding);
+        let Some(key) = layout.map(|layout| layout.id.clone()) else { return Ok(false) };
+        let mut connection = self.connection()?;
+        let table = SqlTable::describe(&mut *connection, &self.catalog.table.name)?;
+        let changes = self.gate.log.pending_after(0).filter_map(|entry| entry.row_change());
+        let mut is_lacking = false;
+        for new in changes.filter(|it| table.exists() && it.row.is_some() && !it.existed) {
+            is_lacking = is_lacking || table.row(&mut *connection, &key, &new.id)?.is_some();
         }
-        // One more must get in, or a log that is just full could never see its end.
-        if self.pending() > self.options.max_pending {
-            let (limit, reason) = (self.options.max_pending, self.reason().unwrap_or_default());
-            return Err(Error::TooManyPending { limit, reason }.into());
-        }
-        let action = match action {
-            Action::Upsert(cells) => {
-                let evolved = self.catalog.evolved(&cells)?;
-                let upsert = evolved.as_ref().unwrap_or(&self.catalog).row(cells)?;
-                evolved.map_or(Ok(()), |catalog| self.adopt(catalog))?;
-                Action::Upsert(upsert)
-            }
-            Action::Delete(key) => Action::Delete(self.catalog.id(&key)?),
-            Action::Tombstone(key) => {
-                Action::Tombstone(key.map(|key| self.catalog.id(&key)).transpose()?)
-            }
-            Action::Truncate => Action::Truncate,
-        };
-        Ok(self.gate.change(action, &origin))
+        self.connection = Some(connection);
+        Ok(is_lacking)
     }
 
-    /// A new parent, depth or scope column changes what every node is.
-    fn adopt(&mut self, mut catalog: Catalog) -> Result<(), Error> {
-        if catalog.layout != self.catalog.layout {
-            let queued = self.catalog.statements.len();
-            let mut connection = self.connection()?;
-            let applied = load(&mut *connection, &catalog.table.name, catalog.layout.as_ref())?;
-            self.connection = Some(connection);
-            // Connecting may have shown that a commit in doubt ran some of the statements.
-            catalog.statements.drain(..queued - self.catalog.statements.len());
-            self.gate.revalidate(applied, catalog.layout.as_ref());
-        }
-        self.catalog = catalog;
-        Ok(())
+    pub(crate) fn cursor(&self, stream: &str) -> Option<&Cursor> {
+        self.cursors.get(stream)
     }
 
-    fn write_tree(&self, connection: &mut dyn Connection) -> Result<(), Error> {
-        let Catalog { table, layout: Some(layout), .. } = &self.catalog else { return Ok(()) };
-        let batch = self.gate.batch();
-        if batch.truncate {
-            let name = (connection.dialect().quote_table)(&table.name);
-            connection.execute(&format!("DELETE FROM {name}"))?;
+    pub(crate) fn set_cursor(&mut self, stream: &str, cursor: Cursor) {
+        match self.cursors.get_mut(stream) {
+            Some(old) if self.moved.contains(stream) => *old = cursor,
+            _ => {
+                self.cursors.insert(stream.to_owned(), cursor);
+                self.moved.insert(stream.to_owned());
+            }
         }
-        table.delete(connection, &layout.id, &batch.replaced)?;
-        table.write(connection, &layout.id, &batch.edit)
     }
 
     /// Takes the connection, to be put back unless it fails. A new one takes the lock again, and
@@ -369,43 +329,19 @@ impl Sink {
             source: error.into(),
         })?;
         match self.in_doubt.take() {
-            Some(commit) if commit.commit == offsets.commit => self.settle(commit),
+            Some(commit) if commit.commit == offsets.commit => self.adopt(commit),
             _ if self.durable.commit == offsets.commit => {}
             _ => return Err(Error::Superseded(name)),
         }
         Ok(connection)
     }
 
-    fn settle(&mut self, commit: Durable) {
-        self.gate.trim(commit.applied);
+    fn adopt(&mut self, commit: Durable) {
+        self.has_news |= commit.has_changed_tree;
+        self.gate.log.trim(commit.published);
         self.catalog.statements.drain(..commit.statements);
         self.durable = commit;
     }
-}
-
-fn lock(connection: &mut dyn Connection, table: &str) -> Result<(), Error> {
-    for _ in 0..LOCK_TRIES {
-        if connection.try_lock_sink(table)? {
-            return Ok(());
-        }
-        std::thread::sleep(LOCK_PAUSE);
-    }
-    Err(Error::Locked(table.to_owned()))
-}
-
-/// The tree that the table holds now.
-fn load(
-    connection: &mut dyn Connection,
-    table: &str,
-    layout: Option<&Layout>,
-) -> Result<Validator, Error> {
-    let mut validator = Validator::new(layout.is_some_and(|layout| layout.parent.is_some()));
-    if let Some(layout) = layout {
-        for row in SqlTable::describe(connection, table)?.read_structure(connection, layout)?.rows {
-            validator.upsert(Layout::node_or_invalid(Some(layout), layout.id_of(&row)?, &row));
-        }
-    }
-    Ok(validator)
 }
 
 impl fmt::Debug for Sink {

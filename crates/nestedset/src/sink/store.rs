@@ -1,29 +1,33 @@
 //! The sink's own two tables: the log, and the offsets.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::catalog::Carried;
+use super::entries;
 use crate::database::{Column, Connection, SqlTable};
-use crate::gate::{Entry, Memory};
-use crate::message::{ColumnType, untyped};
-use crate::{Error, Id, Value};
+use crate::gate::{Entry, Logged, Memory};
+use crate::message::ColumnType;
+use crate::{Error, Value};
 
-const FORMAT: u64 = 1;
+/// Format 1 lacks some fields, and is read as it is.
+pub(super) const FORMAT: u64 = 2;
+/// How many log entries are encoded at a time.
+const CHUNK: usize = 4096;
 
 /// The rows of the offset table that are not streams, whose names get a prefix.
 const COMMIT: &str = "commit";
 const LOG: &str = "log";
 const TREE: &str = "tree";
 const STREAM: &str = "stream ";
+const TRANSACTIONS: &str = "transactions ";
 
 /// Where a stream goes on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Bookmark {
+pub(crate) struct Cursor {
     pub(crate) next: u64,
     /// What lets the input tell that it is still the same stream.
     pub(crate) identity: String,
@@ -37,6 +41,12 @@ pub(super) struct State<M = Memory, C = Carried> {
     pub(super) writer: u64,
     pub(super) columns: C,
     pub(super) stream: M,
+    /// How many entries the log has. If scopes are published one by one, their numbers have holes.
+    #[serde(default)]
+    pub(super) entries: Option<usize>,
+    /// Whether a rebuild has begun, and has not been committed.
+    #[serde(default)]
+    pub(super) is_rebuilding: bool,
 }
 
 #[derive(Debug, Default)]
@@ -44,9 +54,9 @@ pub(super) struct Offsets {
     /// Rises with every commit.
     pub(super) commit: i64,
     pub(super) state: State,
-    /// The last entry of the log that is in the tree.
+    /// The entries of the log up to this one are in the tree.
     pub(super) applied: u64,
-    pub(super) streams: BTreeMap<String, Bookmark>,
+    pub(super) streams: BTreeMap<String, Cursor>,
 }
 
 #[derive(Debug)]
@@ -61,6 +71,7 @@ fn columns(names: &[(&str, ColumnType)]) -> Vec<Column> {
         name: name.into(),
         column_type: Some(kind),
         is_key: false,
+        is_nullable: false,
     };
     names.iter().map(column).collect()
 }
@@ -98,11 +109,11 @@ impl Store {
             } else if wanted.iter().any(|(column, _)| table.column(column).is_none()) {
                 return Err(damaged(
                     name,
-                    "it belongs to something else; rename it, or choose another --table",
+                    "it belongs to something else; rename it, or name the table otherwise",
                 ));
             }
         }
-        if self.rows(connection, "")?.is_empty() {
+        if self.rows(connection, "LIMIT 1")?.is_empty() {
             let state: State = State { format: FORMAT, ..State::default() };
             self.put(connection, &[(COMMIT, first_commit, &json!(state).to_string())])?;
         }
@@ -110,24 +121,32 @@ impl Store {
     }
 
     pub(super) fn offsets(&self, connection: &mut dyn Connection) -> Result<Offsets, Error> {
-        let mut offsets = Offsets::default();
-        for (name, value, detail) in self.rows(connection, "")? {
+        let (mut offsets, mut pages) = (Offsets::default(), Vec::new());
+        for (name, value, detail) in self.rows(connection, "ORDER BY value")? {
             if let Some(stream) = name.strip_prefix(STREAM) {
                 offsets
                     .streams
-                    .insert(stream.into(), Bookmark { next: value as u64, identity: detail });
+                    .insert(stream.into(), Cursor { next: value as u64, identity: detail });
+            } else if name.starts_with(TRANSACTIONS) {
+                pages.push(detail);
             } else if name == LOG {
                 offsets.applied = value as u64;
             } else if name == COMMIT {
                 (offsets.commit, offsets.state) = (value, self.state(&detail)?);
             }
         }
-        if offsets.state.format != FORMAT {
+        if offsets.state.format == 0 {
             return Err(damaged(
                 &self.offsets,
                 "its commit row is missing; drop it and the log to start over",
             ));
         }
+        let pages: Result<Vec<_>, _> =
+            pages.iter().map(|page| serde_json::from_str(page)).collect();
+        offsets.state.stream.replays.restore_pages(pages.map_err(|error| {
+            let problem = format!("a row of transactions is damaged ({error}); delete that row");
+            damaged(&self.offsets, problem)
+        })?);
         Ok(offsets)
     }
 
@@ -148,25 +167,26 @@ impl Store {
         serde_json::from_value(json).map_err(unreadable)
     }
 
-    /// The entries after `applied`, in order.
+    /// The entries after `applied`, in order and with their numbers. There must be `expected`.
     pub(super) fn log(
         &self,
         connection: &mut dyn Connection,
         applied: u64,
-    ) -> Result<Vec<Entry>, Error> {
+        expected: Option<usize>,
+    ) -> Result<Vec<(u64, Logged)>, Error> {
         let filter = format!("WHERE log_id > {applied} ORDER BY log_id");
-        let rows = connection.select(&self.log, &columns(&LOG_COLUMNS), &filter)?;
-        let entries = rows.into_iter().zip(applied + 1..).map(|(row, number)| {
-            let entry = (row[0] == Value::Int(number as i64))
-                .then(|| decode(&row[1].to_string(), &row[2].to_string()));
-            entry.flatten().ok_or_else(|| {
-                damaged(
-                    &self.log,
-                    format!("entry {number} is missing or damaged; start over with --rebuild"),
-                )
-            })
-        });
-        entries.collect()
+        let (mut log, mut rows) = (Vec::new(), 0);
+        connection.scan(&self.log, &columns(&LOG_COLUMNS), &filter, &[], &mut |row| {
+            let number = row[0].as_integer().map(|number| number as u64);
+            log.extend(number.zip(entries::decode(&row[1].to_string(), &row[2].to_string())));
+            rows += 1;
+        })?;
+        let without_holes = log.last().map_or(0, |(last, _)| (last - applied) as usize);
+        if log.len() != rows || rows != expected.unwrap_or(without_holes) {
+            let problem = "an entry is missing or damaged; rebuild the tree";
+            return Err(damaged(&self.log, problem));
+        }
+        Ok(log)
     }
 
     /// The first write of a commit. It fails if anyone else has committed since `previous`.
@@ -174,11 +194,9 @@ impl Store {
         &self,
         connection: &mut dyn Connection,
         previous: i64,
-        writer: u64,
-        columns: &Carried,
-        stream: &Memory,
+        state: &State<impl Serialize, impl Serialize>,
     ) -> Result<(), Error> {
-        let state = json!(State { format: FORMAT, writer, columns, stream }).to_string();
+        let state = json!(state).to_string();
         let table = (connection.dialect().quote_table)(&self.offsets);
         let sql = format!(
             "UPDATE {table} SET value = value + 1, detail = $1 WHERE name = '{COMMIT}' AND value = $2"
@@ -192,50 +210,79 @@ impl Store {
     pub(super) fn append<'a>(
         &self,
         connection: &mut dyn Connection,
-        entries: impl Iterator<Item = (u64, &'a Entry)>,
+        entries: impl Iterator<Item = &'a Entry>,
     ) -> Result<(), Error> {
         let table = (connection.dialect().quote_table)(&self.log);
-        let rows: Vec<_> = entries.map(|(number, entry)| encode(number, entry)).collect();
-        let runs: Vec<_> = rows.iter().map(Vec::from_iter).collect();
-        connection
-            .execute_each(
-                &format!("INSERT INTO {table} (log_id, operation, data) VALUES ($1, $2, $3)"),
-                &runs,
-            )
-            .map(drop)
+        let sql = format!("INSERT INTO {table} (log_id, operation, data) VALUES ($1, $2, $3)");
+        let mut rows = entries.map(entries::encode).peekable();
+        while rows.peek().is_some() {
+            let chunk: Vec<_> = rows.by_ref().take(CHUNK).collect();
+            connection.execute_each(&sql, &Vec::from_iter(chunk.iter().map(Vec::from_iter)))?;
+        }
+        Ok(())
     }
 
-    /// Records that commit `commit` has put the log up to `applied` into the tree.
+    /// Records that commit `commit` has put the log up to `applied` into the tree, and the entries
+    /// with the numbers `beyond`.
     pub(super) fn publish(
         &self,
         connection: &mut dyn Connection,
         commit: i64,
         applied: u64,
+        beyond: impl Iterator<Item = u64>,
     ) -> Result<(), Error> {
         let table = (connection.dialect().quote_table)(&self.log);
         connection.execute(&format!("DELETE FROM {table} WHERE log_id <= {applied}"))?;
+        let numbers: Vec<_> = beyond.map(|number| Value::Int(number as i64)).collect();
+        let runs: Vec<_> = numbers.iter().map(|number| vec![number]).collect();
+        connection.execute_each(&format!("DELETE FROM {table} WHERE log_id = $1"), &runs)?;
         self.put(connection, &[(LOG, applied as i64, ""), (TREE, commit, "")])?;
         connection.notify(&self.tree)
     }
 
-    pub(super) fn mark(
+    /// Makes the stored pages of transactions, which have the numbers `stored`, those of `memory`.
+    pub(super) fn remember(
+        &self,
+        connection: &mut dyn Connection,
+        stored: &Range<u64>,
+        memory: &Memory,
+    ) -> Result<(), Error> {
+        let Range { start, end } = memory.replays.page_numbers();
+        if start > stored.start {
+            let table = (connection.dialect().quote_table)(&self.offsets);
+            connection.execute(&format!(
+                "DELETE FROM {table} WHERE name LIKE '{TRANSACTIONS}%' AND value < {start}"
+            ))?;
+        }
+        (start.max(stored.end)..end).try_for_each(|number| {
+            let page = json!(memory.replays.page(number)).to_string();
+            self.put(connection, &[(&format!("{TRANSACTIONS}{number}"), number as i64, &page)])
+        })
+    }
+
+    pub(super) fn set_cursor(
         &self,
         connection: &mut dyn Connection,
         stream: &str,
-        bookmark: &Bookmark,
+        cursor: &Cursor,
     ) -> Result<(), Error> {
         self.put(
             connection,
-            &[(&format!("{STREAM}{stream}"), bookmark.next as i64, &bookmark.identity)],
+            &[(&format!("{STREAM}{stream}"), cursor.next as i64, &cursor.identity)],
         )
     }
 
-    /// Forgets the log and where every stream stands.
+    pub(super) fn clear_log(&self, connection: &mut dyn Connection) -> Result<(), Error> {
+        let log = (connection.dialect().quote_table)(&self.log);
+        connection.execute(&format!("DELETE FROM {log}"))
+    }
+
+    /// Forgets the log, the transactions and where every stream stands.
     pub(super) fn forget(&self, connection: &mut dyn Connection) -> Result<(), Error> {
-        let [log, offsets] =
-            [&self.log, &self.offsets].map(|name| (connection.dialect().quote_table)(name));
+        self.clear_log(connection)?;
+        let offsets = (connection.dialect().quote_table)(&self.offsets);
         connection.execute(&format!(
-            "DELETE FROM {log}; DELETE FROM {offsets} WHERE name LIKE '{STREAM}%'"
+            "DELETE FROM {offsets} WHERE name LIKE '{STREAM}%' OR name LIKE '{TRANSACTIONS}%'"
         ))
     }
 
@@ -248,10 +295,11 @@ impl Store {
         connection: &mut dyn Connection,
         filter: &str,
     ) -> Result<Vec<(String, i64, String)>, Error> {
-        let rows = connection.select(&self.offsets, &columns(&OFFSET_COLUMNS), filter)?.into_iter();
-        Ok(rows
-            .map(|row| (row[0].to_string(), row[1].as_integer().unwrap_or(0), row[2].to_string()))
-            .collect())
+        let mut rows = Vec::new();
+        connection.scan(&self.offsets, &columns(&OFFSET_COLUMNS), filter, &[], &mut |row| {
+            rows.push((row[0].to_string(), row[1].as_integer().unwrap_or(0), row[2].to_string()));
+        })?;
+        Ok(rows)
     }
 
     fn put(
@@ -294,51 +342,11 @@ pub(crate) fn note_edit(connection: &mut dyn Connection, table: &str) -> Result<
         return Err(Error::Locked(table.to_owned()));
     }
     connection.unlock_sink(table)?;
-    let commit = store.offsets(connection)?;
-    let State { columns, stream, .. } = &commit.state;
-    store.claim(connection, commit.commit, 0, columns, stream)?;
-    store.put(connection, &[(TREE, commit.commit + 1, "")])
+    let Offsets { commit, state, .. } = store.offsets(connection)?;
+    store.claim(connection, commit, &State { writer: 0, ..state })?;
+    store.put(connection, &[(TREE, commit + 1, "")])
 }
 
 fn damaged(table: &str, problem: impl Into<String>) -> Error {
     Error::State { table: table.to_owned(), problem: problem.into() }
-}
-
-fn encode(number: u64, entry: &Entry) -> [Value; 3] {
-    let json = |value: &Value| match value {
-        Value::Null => Json::Null,
-        Value::Bool(value) => json!(value),
-        Value::Int(number) => json!(number),
-        Value::Float(number) => json!(number),
-        Value::Text(text) => json!(text),
-        Value::Bytes(bytes) => json!({ "base64": BASE64_STANDARD.encode(bytes) }),
-    };
-    let (operation, data) = match entry {
-        Entry::Upsert { id, row, .. } => {
-            let row: Json = row.iter().map(|(name, value)| (name, json(value))).collect();
-            ("upsert", json!({ "id": json(&Some(id).into()), "row": row }))
-        }
-        Entry::Delete { id, .. } => ("delete", json!({ "id": json(&Some(id).into()) })),
-        Entry::Truncate => ("truncate", json!({})),
-    };
-    [Value::Int(number as i64), operation.into(), Value::Text(data.to_string())]
-}
-
-/// What the entry says of the tree before it is worked out again when it is restored.
-fn decode(operation: &str, data: &str) -> Option<Entry> {
-    let value = |json: Json| match json["base64"].as_str() {
-        Some(text) => BASE64_STANDARD.decode(text).ok().map(Value::Bytes),
-        None => Some(untyped(json).0),
-    };
-    let mut data: serde_json::Map<_, _> = data.parse().ok()?;
-    let id = data.remove("id").and_then(value).as_ref().and_then(Id::of);
-    Some(match (operation, data.remove("row")) {
-        ("upsert", Some(Json::Object(row))) => {
-            let row = row.into_iter().map(|(name, json)| Some((name, value(json)?)));
-            Entry::Upsert { id: id?, left: 0, row: row.collect::<Option<_>>()?, existed: false }
-        }
-        ("delete", _) => Entry::Delete { id: id?, left: 0 },
-        ("truncate", _) => Entry::Truncate,
-        _ => return None,
-    })
 }

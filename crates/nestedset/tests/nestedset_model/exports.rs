@@ -18,6 +18,11 @@ fn every_form_gives_the_same_tree() {
         r#"[{"id":1,"name":"Café","lft":1,"rgt":4},{"id":2,"parent_id":"1","name":"Tea, green","lft":"2","rgt":3.0}]"#,
         "{\"id\":1,\"name\":\"Café\",\"lft\":1,\"rgt\":4}\n\n{\"id\":2,\"name\":\"Tea, green\",\"lft\":2,\"rgt\":3}",
         r#"{"category":[{"id":1,"name":"Café","lft":1,"rgt":4},{"id":2,"name":"Tea, green","lft":2,"rgt":3}]}"#,
+        r#"[{"id":1,"name":"Café","_lft":1,"_rgt":4,"children":[{"id":2,"name":"Tea, green","_lft":2,"_rgt":3,"children":[]}]}]"#,
+        r#"[{"type":"header","version":"5.2.1"},{"type":"database","name":"shop"},
+            {"type":"table","name":"user","database":"shop","data":[{"id":"1"}]},
+            {"type":"table","name":"category","database":"shop","data":[
+             {"id":"1","name":"Café","lft":"1","rgt":"4"},{"id":"2","name":"Tea, green","lft":"2","rgt":"3"}]}]"#,
         r#"[{"model":"auth.user","pk":1,"fields":{"name":"x"}},
             {"model":"shop.kind","pk":1,"fields":{"name":"Café","parent":null,"lft":1,"rght":4,"tree_id":1,"level":0}},
             {"model":"shop.kind","pk":2,"fields":{"name":"Tea, green","parent":1,"lft":2,"rght":3,"tree_id":1,"level":1}}]"#,
@@ -36,6 +41,18 @@ fn an_empty_table_is_an_empty_tree() {
     for export in ["[]", r#"{"category":[]}"#] {
         assert!(draw(export.as_bytes(), &Columns::default()).is_ok(), "{export}");
     }
+}
+
+#[test]
+fn a_label_keeps_quotes_that_do_not_enclose_it() {
+    let export = b"id\tlft\trgt\tname\n1\t1\t2\t\"Best\" pen\n";
+    assert_eq!(draw(export, &Columns::default()).unwrap(), "|1| \"Best\" pen |2|\n");
+}
+
+#[test]
+fn an_export_beyond_the_limit_is_refused_unread() {
+    let export = vec![0; Table::MAX_EXPORT_BYTES as usize + 1];
+    assert!(draw(&export, &Columns::default()).unwrap_err().contains("larger than 1 GiB"));
 }
 
 #[test]
@@ -60,17 +77,18 @@ fn named_columns_override_recognised_ones() {
 fn what_cannot_be_read_says_why() {
     for (export, reason) in [
         (" \n", "empty"),
-        ("id,name\n1,a", "--left-column"),
+        ("id,name\n1,a", "name those columns"),
         ("id,lft,rgt\n1,one,2", "row 1 (id 1): lft is \"one\""),
         ("id,lft,rgt\n1,1.5,2", "not a whole number"),
-        ("id,lft,rgt,level\n1,1,2,senior", "--depth-column none"),
+        ("id,lft,rgt,level\n1,1,2,senior", "no depth column"),
         ("id,name,lft,rgt\n1,a,b,1,2", "line 2 has more cells"),
         ("id,lft,rgt,lft\n1,1,2,3", "two columns"),
-        ("name,parent_id,lft,rgt\na,,1,2", "--id-column"),
+        ("name,parent_id,lft,rgt\na,,1,2", "name the id column"),
+        ("id\tlft\trgt\tname\n1\t1\t2\t\"Best of\n2\t3\t9\tBooks\n", "line 2: a quote opens here"),
         ("[{\"id\":1,", "JSON is malformed"),
-        (r#"{"error":"denied","details":[]}"#, "--left-column"),
+        (r#"{"error":"denied","details":[]}"#, "name the left column"),
         ("[1]", "other than objects"),
-        (r#"{"a":[{"id":1,"lft":1,"rgt":2}],"b":[{"id":1,"lft":1,"rgt":2}]}"#, "--table"),
+        (r#"{"a":[{"id":1,"lft":1,"rgt":2}],"b":[{"id":1,"lft":1,"rgt":2}]}"#, "name the table"),
         ("PK\x03\x04\0", "not text"),
     ] {
         let message = draw(export.as_bytes(), &Columns::default()).unwrap_err();
@@ -89,4 +107,10 @@ fn the_public_trees_are_valid() {
         let export = std::fs::read_to_string(data.join("nested-set").join(name)).unwrap();
         assert_eq!(crate::table(&export).check().to_string(), expected);
     }
+}
+#[test]
+fn a_label_in_utf_16_may_hold_the_replacement_character() {
+    let export = "\u{feff}name,lft,rgt\nCaf\u{fffd},1,2\n".encode_utf16();
+    let bytes: Vec<_> = export.flat_map(u16::to_le_bytes).collect();
+    assert_eq!(draw(&bytes, &Columns::default()).unwrap(), "|1| Caf\u{fffd} |2|\n");
 }

@@ -2,6 +2,7 @@
 
 mod edits;
 mod exports;
+mod repairs;
 mod rules;
 
 use braidstream_nestedset::{Columns, Table, Tree};

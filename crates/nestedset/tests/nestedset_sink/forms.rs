@@ -17,7 +17,7 @@ on_each_database!(
 );
 
 fn column_type(target: &Target, column: &str) -> String {
-    let sql = match target.database.to_string().starts_with("postgres") {
+    let sql = match target.is_postgres() {
         true => {
             "SELECT udt_name FROM information_schema.columns WHERE table_name = 'T' AND column_name = 'C'"
         }
@@ -72,7 +72,7 @@ fn a_schema_gives_the_columns_their_types(target: &Target) {
     let stored = target.row(1);
     for ((.., expected, types), n) in columns.iter().zip(0..) {
         assert_eq!(stored.get(&format!("c{n}")), Some(expected));
-        let is_postgres = target.database.to_string().starts_with("postgres");
+        let is_postgres = target.is_postgres();
         assert_eq!(column_type(target, &format!("c{n}")), types[usize::from(is_postgres)]);
     }
 }
@@ -143,7 +143,7 @@ fn a_later_column_does_not_become_the_left_number(target: &Target) {
     target.feed([json!({ "id": 1, "left": 1, "right": 2 })]);
     let mut sink = target.open().unwrap();
     let error = push(&mut sink, &json!({ "id": 2, "lft": 3, "right": 4 })).unwrap_err();
-    assert!(error.to_string().contains("--left-column"), "{error}");
+    assert!(error.to_string().contains("name the left column"), "{error}");
     sink.commit().unwrap();
     assert_eq!(target.shape(), "1(1,2)");
 }

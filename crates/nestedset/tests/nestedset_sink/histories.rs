@@ -7,7 +7,8 @@ use crate::{Target, delete, end, on_each_database, push, row, shape, tombstone, 
 
 on_each_database!(
     readers_see_the_trees_of_the_source_in_order,
-    without_boundaries_every_tree_is_valid
+    without_boundaries_every_tree_is_valid,
+    unique_numbers_hold_through_a_history,
 );
 
 enum Change {
@@ -90,6 +91,11 @@ fn readers_see_the_trees_of_the_source_in_order(target: &Target) {
     }
     assert!(seen.len() > 15, "only {} trees were seen", seen.len());
     assert_eq!(seen.last(), shapes.last());
+}
+
+fn unique_numbers_hold_through_a_history(target: &Target) {
+    target.sql(r#"CREATE TABLE "{}" (id int PRIMARY KEY, lft int NOT NULL UNIQUE, rgt int NOT NULL UNIQUE, CHECK (lft < rgt))"#);
+    readers_see_the_trees_of_the_source_in_order(target);
 }
 
 fn without_boundaries_every_tree_is_valid(target: &Target) {

@@ -34,7 +34,7 @@ fn a_rewritten_file_needs_a_rebuild() {
     let (target, syncer) = (Target::sqlite(), Syncer::default());
     sync(&target, &syncer, &row(1, 1, 2).to_string()).unwrap();
     let refusal = sync(&target, &syncer, &row(2, 1, 2).to_string()).unwrap_err();
-    assert!(refusal.to_string().contains("--rebuild"), "{refusal}");
+    assert!(refusal.to_string().contains("rebuild the tree"), "{refusal}");
 
     let mut options = SinkOptions::default();
     options.rebuild = true;
@@ -100,10 +100,10 @@ fn an_invalid_stream_stalls_and_a_waiting_transaction_does_not() {
     writeln!(writer, "{}", update(3, 30, row(1, 1, 6))).unwrap();
     await_readiness(false);
     assert_eq!(target.shape(), "1(1,2)");
-    writeln!(writer, "{}", update(3, 31, row(1, 1, 2))).unwrap();
+    writeln!(writer, "{}\n{}", update(3, 31, row(1, 1, 2)), update(4, 40, row(1, 1, 2))).unwrap();
     await_readiness(true);
     control.stop();
-    assert_eq!(run.join().unwrap().unwrap().messages, 4);
+    assert_eq!(run.join().unwrap().unwrap().messages, 5);
 }
 
 #[test]
@@ -112,7 +112,10 @@ fn a_stream_whose_id_column_is_not_recognised_is_not_set_aside() {
     syncer.dead_letter = Some(target.folder.path().join("dead.jsonl"));
     let text = format!("{}\n", json!({ "category_id": 1, "lft": 1, "rgt": 2 }));
     let error = sync(&target, &syncer, &text).unwrap_err();
-    assert!(matches!(&error, Error::Setup(problem) if problem.contains("--id-column")), "{error}");
+    assert!(
+        matches!(&error, Error::Setup(problem) if problem.contains("name the id column")),
+        "{error}"
+    );
 
     let mut options = SinkOptions::default();
     options.columns.id = Some("category_id".into());
@@ -142,4 +145,11 @@ fn a_dead_letter_does_not_run_on_from_one_that_a_kill_cut() {
     sync(&target, &syncer, "oops\n").unwrap();
     let text = std::fs::read_to_string(letters).unwrap();
     assert_eq!(text.lines().last().unwrap().parse::<Json>().unwrap()["value"], "oops");
+}
+
+#[test]
+fn an_endless_line_is_refused_at_the_limit() {
+    let endless = Input::Reader(Box::new(std::io::repeat(b'x')));
+    let error = Syncer::default().run(&mut Target::sqlite().open().unwrap(), endless).unwrap_err();
+    assert!(error.to_string().contains("larger than 16 MiB"), "{error}");
 }

@@ -2,21 +2,29 @@
 #![cfg(feature = "sqlite")]
 
 mod boundaries;
+mod differences;
 mod forms;
 mod histories;
 mod inputs;
 mod readers;
+mod replays;
+mod scopes;
 mod storage;
+mod values;
 
-use braidstream_nestedset::{Columns, Database, Error, Message, Row, Sink, SinkOptions, Tree};
+use std::sync::Arc;
+
+use braidstream_nestedset::{Database, Error, Message, Row, Sink, SinkOptions, Tree};
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 /// A table of its own.
+#[derive(Clone)]
 struct Target {
     database: Database,
     table: String,
-    folder: TempDir,
+    folder: Arc<TempDir>,
+    options: SinkOptions,
 }
 
 impl Target {
@@ -25,7 +33,8 @@ impl Target {
         Self {
             database: Database::sqlite(folder.path().join("tree.db")),
             table: "tree".into(),
-            folder,
+            folder: folder.into(),
+            options: SinkOptions::default(),
         }
     }
 
@@ -37,11 +46,22 @@ impl Target {
     }
 
     fn open(&self) -> Result<Sink, Error> {
-        Sink::open(&self.database, &self.table, SinkOptions::default())
+        Sink::open(&self.database, &self.table, self.options.clone())
+    }
+
+    /// The same table, for sinks with other options.
+    fn with(&self, change: impl FnOnce(&mut SinkOptions)) -> Self {
+        let mut other = self.clone();
+        change(&mut other.options);
+        other
+    }
+
+    fn is_postgres(&self) -> bool {
+        self.database.to_string().starts_with("postgres")
     }
 
     fn tree(&self) -> Tree {
-        self.database.read(&self.table, &Columns::default()).unwrap().into_tree().unwrap()
+        self.database.read(&self.table, &self.options.columns).unwrap().into_tree().unwrap()
     }
 
     /// The tree as `ID(LEFT,RIGHT) ...`.
@@ -57,7 +77,7 @@ impl Target {
     fn sql(&self, sql: &str) -> Vec<String> {
         let sql = sql.replace("{}", &self.table.replace('"', "\"\""));
         #[cfg(feature = "postgres")]
-        if self.database.to_string().starts_with("postgres") {
+        if self.is_postgres() {
             use braidstream_postgres::tokio_postgres::SimpleQueryMessage;
 
             let url = std::env::var("BRAIDSTREAM_TEST_POSTGRES").unwrap();

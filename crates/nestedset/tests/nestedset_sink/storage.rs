@@ -47,14 +47,14 @@ fn a_failed_commit_leaves_nothing_behind(target: &Target) {
 
 fn a_newer_format_is_refused(target: &Target) {
     target.feed([row(1, 1, 2)]);
-    target.sql(r#"UPDATE "{}_log_offset" SET detail = '{"format":2}' WHERE name = 'commit'"#);
-    assert!(target.open().unwrap_err().to_string().contains("format 2"));
+    target.sql(r#"UPDATE "{}_log_offset" SET detail = '{"format":3}' WHERE name = 'commit'"#);
+    assert!(target.open().unwrap_err().to_string().contains("format 3"));
 }
 
 fn a_dropped_tree_needs_a_rebuild(target: &Target) {
     target.feed([row(1, 1, 2), row(1, 1, 4)]);
     target.sql(r#"DROP TABLE "{}""#);
-    assert!(target.open().unwrap_err().to_string().contains("--rebuild"));
+    assert!(target.open().unwrap_err().to_string().contains("rebuild the tree"));
     let mut options = SinkOptions::default();
     options.rebuild = true;
     assert_eq!(
@@ -79,6 +79,30 @@ fn format_1_is_continued() {
     connection.execute_batch(include_str!("format-1.sql")).unwrap();
     let rest = [update(1, 10, row(1, 1, 2)), update(2, 21, row(2, 2, 3)), end(9, 1)];
     assert_eq!(target.feed(rest), ["1(1,4) 2(2,3)"]);
+}
+
+/// The fixture holds a snapshot of two scopes, which waits because one of them is broken.
+#[test]
+fn a_stall_of_format_1_ends_under_other_rules() {
+    let target = Target::sqlite();
+    let connection = rusqlite::Connection::open(target.folder.path().join("tree.db")).unwrap();
+    connection.execute_batch(include_str!("format-1-stalled.sql")).unwrap();
+    assert!(!target.open().unwrap().commit().unwrap());
+    let by_scope = target.with(|options| options.independent_scopes = true);
+    drop(by_scope.open().unwrap());
+    assert!(by_scope.open().unwrap().commit().unwrap());
+    assert_eq!(target.shape(), "1(1,2) 4(1,2)");
+    let with_gaps = target.with(|options| options.columns.allow_gaps = true);
+    assert!(with_gaps.open().unwrap().commit().unwrap());
+    assert_eq!((with_gaps.shape().as_str(), log(&target)), ("3(1,4) 4(1,2)", vec![]));
+}
+
+#[test]
+fn a_log_that_lacks_an_entry_is_refused() {
+    let target = Target::sqlite();
+    target.feed([row(1, 1, 6), row(2, 2, 3)]);
+    target.sql("DELETE FROM tree_log WHERE log_id = 2");
+    assert!(target.open().unwrap_err().to_string().contains("missing or damaged"));
 }
 
 #[cfg(feature = "postgres")]

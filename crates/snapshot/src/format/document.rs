@@ -17,6 +17,9 @@ struct Document<Buckets> {
     /// Fluss leaves it out when there are no buckets.
     table_id: Option<i64>,
     buckets: Buckets,
+    /// Only in a handle's file. Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier_snapshot_ids: Vec<i64>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -71,12 +74,24 @@ impl LakeTableSnapshot {
 
     /// The version-1 document, on one line, with the buckets in order.
     pub fn to_json(&self) -> String {
-        let (snapshot_id, table_id) = (self.snapshot_id, Some(self.table_id));
-        to_json(&Document { version: 1, snapshot_id, table_id, buckets: Entries(self) })
+        encode(self, Vec::new())
     }
 }
 
+pub(crate) fn encode(snapshot: &LakeTableSnapshot, earlier_snapshot_ids: Vec<i64>) -> String {
+    let (snapshot_id, table_id) = (snapshot.snapshot_id, Some(snapshot.table_id));
+    let buckets = Entries(snapshot);
+    to_json(&Document { version: 1, snapshot_id, table_id, buckets, earlier_snapshot_ids })
+}
+
 pub(crate) fn decode(json: &[u8], table_id: Option<i64>) -> Result<LakeTableSnapshot, FormatError> {
+    decode_with_earlier_ids(json, table_id).map(|(snapshot, _)| snapshot)
+}
+
+pub(crate) fn decode_with_earlier_ids(
+    json: &[u8],
+    table_id: Option<i64>,
+) -> Result<(LakeTableSnapshot, Vec<i64>), FormatError> {
     let document = parse_version_1(json, |document: &Document<Vec<Entry<'_>>>| document.version)?;
     let table_id = match (document.table_id, table_id) {
         (Some(found), Some(expected)) => expect_id("table", found, expected)?,
@@ -95,7 +110,7 @@ pub(crate) fn decode(json: &[u8], table_id: Option<i64>) -> Result<LakeTableSnap
         Ok((bucket, Offsets { log_start_offset, log_end_offset, max_timestamp }))
     });
     snapshot.buckets = without_repeats(buckets.collect::<Result<_, FormatError>>()?)?;
-    Ok(snapshot)
+    Ok((snapshot, document.earlier_snapshot_ids))
 }
 
 pub(crate) fn expect_id(of: &str, found: i64, expected: i64) -> Result<i64, FormatError> {

@@ -5,7 +5,11 @@
 pub(crate) mod dense;
 pub(crate) mod document;
 #[cfg(feature = "store")]
+pub(crate) mod list;
+#[cfg(feature = "store")]
 pub(crate) mod node;
+#[cfg(feature = "store")]
+pub(crate) mod target;
 #[cfg(feature = "store")]
 pub(crate) mod value;
 

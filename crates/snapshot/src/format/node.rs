@@ -3,8 +3,13 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::list::List;
+use super::target::{Target, checksum};
 use super::{FormatError, document, to_json};
 use crate::{LakeTableSnapshot, protocol};
+
+/// ZooKeeper hangs up on a request above 1,048,575 bytes, which looks like any lost connection.
+pub(crate) const MAX_BYTES: usize = 1_000_000;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Node {
@@ -25,54 +30,6 @@ pub(crate) struct Handle {
     metadata_path: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     checksum: Option<String>,
-}
-
-#[derive(Debug, PartialEq, Deserialize, Serialize)]
-pub(crate) struct List {
-    version: i64,
-    /// Oldest first.
-    lake_snapshots: Vec<Entry>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-struct Entry {
-    snapshot_id: i64,
-    tiered_offsets: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    readable_offsets: Option<String>,
-    /// Of the tiered file. Fluss ignores this key, and leaves it out when it rewrites the node.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    checksum: Option<String>,
-}
-
-/// The file with a node's latest value.
-#[derive(Clone, Copy)]
-pub(crate) struct Target<'a> {
-    pub(crate) snapshot_id: i64,
-    pub(crate) url: &'a str,
-    checksum: Option<&'a str>,
-}
-
-impl<'a> Target<'a> {
-    /// The same file in another place, if a checksum can show that it is the same.
-    pub(crate) fn moved_to(self, url: &'a str) -> Option<Self> {
-        (self.checksum.is_some() && url != self.url).then_some(Self { url, ..self })
-    }
-
-    pub(crate) fn verify(&self, contents: &[u8]) -> Result<(), FormatError> {
-        let Some(expected) = self.checksum else { return Ok(()) };
-        let actual = checksum(contents);
-        if actual != expected {
-            return Err(FormatError::Invalid(format!(
-                "it was cut or changed: its checksum is {actual}, but its handle says {expected}"
-            )));
-        }
-        Ok(())
-    }
-}
-
-fn checksum(contents: &[u8]) -> String {
-    format!("crc32:{:08x}", crc32fast::hash(contents))
 }
 
 /// Files are told apart by name alone, since one directory can have many URLs.
@@ -122,48 +79,32 @@ impl Node {
         contents: &[u8],
     ) -> Self {
         let checksum = Some(checksum(contents));
-        let Some(Self::Fluss(list)) = previous else {
-            return Self::Handle(Handle {
-                version: 2,
-                snapshot_id,
-                table_id,
-                metadata_path: url,
-                checksum,
-            });
-        };
-        // Only the lake's own committer knows what readers of the new snapshot see.
-        let new = Entry { snapshot_id, tiered_offsets: url, readable_offsets: None, checksum };
-        let readable = list.lake_snapshots.iter().rfind(|entry| entry.readable_offsets.is_some());
-        let lake_snapshots = match readable.cloned() {
-            // Fluss looks entries up by id, so an id appears once.
-            Some(old) if old.snapshot_id == snapshot_id => {
-                vec![Entry { readable_offsets: old.readable_offsets, ..new }]
-            }
-            Some(old) => vec![old, new],
-            None => vec![new],
-        };
-        Self::Fluss(List { version: 2, lake_snapshots })
+        if let Some(Self::Fluss(list)) = previous {
+            return Self::Fluss(list.with(snapshot_id, url, checksum));
+        }
+        Self::Handle(Handle { version: 2, snapshot_id, table_id, metadata_path: url, checksum })
     }
 
     pub(crate) fn target(&self) -> Option<Target<'_>> {
-        let (snapshot_id, url, checksum) = match self {
-            Self::Inline(_) => return None,
-            Self::Handle(handle) => (handle.snapshot_id, &handle.metadata_path, &handle.checksum),
-            Self::Fluss(list) => {
-                let entry = list.lake_snapshots.last()?;
-                (entry.snapshot_id, &entry.tiered_offsets, &entry.checksum)
+        match self {
+            Self::Inline(_) => None,
+            Self::Handle(Handle { snapshot_id, metadata_path: url, checksum, .. }) => {
+                Some(Target { snapshot_id: *snapshot_id, url, checksum: checksum.as_deref() })
             }
-        };
-        Some(Target { snapshot_id, url, checksum: checksum.as_deref() })
+            Self::Fluss(list) => list.last(),
+        }
+    }
+
+    /// A second file, which may hold newer offsets than the [`target`](Self::target).
+    pub(crate) fn rival(&self) -> Option<Target<'_>> {
+        if let Self::Fluss(list) = self { list.rival() } else { None }
     }
 
     pub(crate) fn files(&self) -> protocol::Handle<String> {
         let current = self.target().map(|target| file_name(target.url));
-        let entries = if let Self::Fluss(list) = self { &list.lake_snapshots[..] } else { &[] };
-        let mut others: Vec<String> = entries
-            .iter()
-            .flat_map(|entry| entry.readable_offsets.iter().chain([&entry.tiered_offsets]))
-            .map(|url| file_name(url))
+        let list = if let Self::Fluss(list) = self { Some(list) } else { None };
+        let mut others: Vec<String> = (list.into_iter().flat_map(List::urls))
+            .map(file_name)
             .filter(|name| Some(*name) != current)
             .map(str::to_owned)
             .collect();
@@ -181,30 +122,12 @@ mod tests {
         Node::after(Some(&previous), Some(4), snapshot_id, "/new".into(), b"123456789").encode()
     }
 
-    fn list(entries: &[&str]) -> String {
-        format!(r#"{{"version":2,"lake_snapshots":[{}]}}"#, entries.join(","))
-    }
-
     #[test]
     fn an_inline_node_is_followed_by_a_handle() {
         assert_eq!(
             after(r#"{"version":1,"snapshot_id":1,"buckets":[]}"#, 2),
             r#"{"version":2,"snapshot_id":2,"table_id":4,"metadata_path":"/new","checksum":"crc32:cbf43926"}"#
         );
-    }
-
-    #[test]
-    fn a_fluss_node_keeps_the_new_entry_and_the_latest_readable_one() {
-        let one = r#"{"snapshot_id":1,"tiered_offsets":"/a","readable_offsets":"/a"}"#;
-        let two = r#"{"snapshot_id":2,"tiered_offsets":"/b","readable_offsets":"/c"}"#;
-        let three = r#"{"snapshot_id":3,"tiered_offsets":"/d"}"#;
-        let new = r#"{"snapshot_id":9,"tiered_offsets":"/new","checksum":"crc32:cbf43926"}"#;
-        let two_again = r#"{"snapshot_id":2,"tiered_offsets":"/new","readable_offsets":"/c","checksum":"crc32:cbf43926"}"#;
-
-        assert_eq!(after(&list(&[one, two, three]), 9), list(&[two, new]));
-        assert_eq!(after(&list(&[three]), 9), list(&[new]));
-        assert_eq!(after(&list(&[]), 9), list(&[new]));
-        assert_eq!(after(&list(&[one, two]), 2), list(&[two_again]));
     }
 
     #[test]

@@ -15,13 +15,12 @@ use zookeeper_client::{self as zk, Acls, Client, CreateMode, CreateOptions, Mult
 
 use super::{Change, Failure, Handles, Key, Record};
 use crate::Error;
+use crate::format::node::MAX_BYTES;
 use crate::format::{parse_version_1, to_json};
 use crate::protocol::Version;
 
 const FENCES: &str = "/braidstream/fences";
 const SESSION_TIMEOUT: Duration = Duration::from_secs(15);
-/// The server hangs up on a request above 1 MiB, which looks like any other lost connection.
-const MAX_DATA_BYTES: usize = 512 * 1024;
 const PERSISTENT: CreateOptions<'static> = CreateMode::Persistent.with_acls(Acls::anyone_all());
 
 pub(super) struct ZooKeeper {
@@ -110,7 +109,7 @@ fn change_node(
     let node = &paths.node;
     match (change, Versions::from_stamp(expected.stamp).node) {
         (Change::Set(data) | Change::Bump(Some(data)), Some(version))
-            if data.len() <= MAX_DATA_BYTES =>
+            if data.len() <= MAX_BYTES =>
         {
             transaction.add_set_data(node, data, Some(version))?;
             return Ok(true);
@@ -207,9 +206,9 @@ impl Handles for ZooKeeper {
         let versions = Versions::from_stamp(expected.stamp);
         let is_removal = matches!(change, Change::Remove);
         if let Change::Set(data) = change {
-            if data.len() > MAX_DATA_BYTES {
+            if data.len() > MAX_BYTES {
                 return Err(Failure::permanent(format!(
-                    "{key} would be larger than {MAX_DATA_BYTES} bytes"
+                    "{key} would be larger than {MAX_BYTES} bytes"
                 )));
             }
             if expected.parent.is_none() {

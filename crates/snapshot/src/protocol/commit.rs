@@ -10,6 +10,7 @@ pub struct Commit<F> {
     base: Option<Seen<F>>,
     /// A swap went unanswered, and we have not seen it land.
     unanswered: bool,
+    must_exist: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +32,12 @@ enum Step<F> {
 impl<F> Commit<F> {
     /// A commit that has not begun. It begins with its first read of the handle.
     pub fn new() -> Self {
-        Self { step: Step::Reading(Read::new()), base: None, unanswered: false }
+        Self { step: Step::Reading(Read::new()), base: None, unanswered: false, must_exist: false }
+    }
+
+    /// A commit that starts no table, and so brings back none that was dropped before it began.
+    pub fn to_existing() -> Self {
+        Self { must_exist: true, ..Self::new() }
     }
 
     /// Whether the update may be in place, or may have been, although success was not reported.
@@ -51,6 +57,9 @@ impl<F: Clone + PartialEq> Commit<F> {
         if let (Request::ReadHandle, Reply::Handle(seen)) = (read.request(), &reply) {
             if self.base.as_ref().is_some_and(|base| seen.was_dropped_since(base)) {
                 return Step::Finished(Outcome::Dropped);
+            }
+            if self.must_exist && !seen.exists() {
+                return Step::Finished(Outcome::Absent);
             }
             self.base = Some(seen.clone());
         }

@@ -15,10 +15,12 @@
 mod collect;
 mod commit;
 mod read;
+mod trim;
 
 pub use collect::Collect;
 pub use commit::Commit;
 pub use read::Read;
+pub use trim::Trim;
 
 /// What a write to a handle is conditional on. A handle that does not exist has a version too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -64,6 +66,11 @@ impl<F: PartialEq> Seen<F> {
         self.files().any(|named| named == file)
     }
 
+    /// Without a handle, a table exists if another program keeps it and we have not dropped it.
+    fn exists(&self) -> bool {
+        self.handle.is_some() || (self.version.parent.is_some() && self.version.drops == 0)
+    }
+
     fn was_dropped_since(&self, earlier: &Self) -> bool {
         self.version.drops != earlier.version.drops
             || (earlier.version.parent.is_some() && self.version.parent != earlier.version.parent)
@@ -99,6 +106,9 @@ pub enum Request<F> {
     BackOff,
     /// Nothing is left to do.
     Finish(Outcome),
+    /// Leave files out of the handle that was last read, for the next swap to install.
+    /// Reply [`Reply::Written`] or [`Reply::Unchanged`].
+    Shorten,
 }
 
 /// What came of a [`Request`].
@@ -133,6 +143,8 @@ pub enum Outcome {
     Failed,
     /// The handle was removed after the commit began.
     Dropped,
+    /// The commit was only for a table that exists, and found none.
+    Absent,
 }
 
 /// One run of a protocol.

@@ -2,7 +2,7 @@
 
 use super::Reply::{Conflict, Done, Failed, Listed, Unknown, Written};
 use super::Request::*;
-use super::{Collect, Commit, Handle, Machine, Outcome, Read, Reply, Request, Seen, Version};
+use super::{Collect, Commit, Handle, Machine, Outcome, Read, Reply, Request, Seen, Trim, Version};
 
 type File = &'static str;
 
@@ -143,4 +143,37 @@ fn an_unanswered_drop_spares_the_table_that_came_after_it() {
         (Delete(vec!["orphan", "live"]), Done),
     ];
     check(Collect::everything(), &story, Outcome::Done);
+}
+
+#[test]
+fn a_commit_to_an_existing_table_starts_none() {
+    let kept_by_fluss = Version { parent: Some(7), ..at(0) };
+    for version in [at(0), Version { drops: 1, ..at(2) }, Version { drops: 1, ..kept_by_fluss }] {
+        check(Commit::to_existing(), &[(ReadHandle, no_handle(version))], Outcome::Absent);
+    }
+    let story = [
+        (ReadHandle, no_handle(kept_by_fluss)),
+        (WriteFile, Written(naming("mine"))),
+        (Swap(kept_by_fluss), Done),
+    ];
+    check(Commit::to_existing(), &story, Outcome::Done);
+}
+
+#[test]
+fn a_trim_discards_only_after_its_own_swap() {
+    let list = |stamp, current, others: &[File]| {
+        let handle = Some(Handle { current: Some(current), others: others.into() });
+        Reply::Handle(Seen { version: at(stamp), handle })
+    };
+    let story = [
+        (ReadHandle, list(1, "two", &["one"])),
+        (Shorten, Written(naming("two"))),
+        (Swap(at(1)), Conflict),
+        (BackOff, Done),
+        (ReadHandle, list(2, "three", &["one", "two"])),
+        (Shorten, Written(naming("three"))),
+        (Swap(at(2)), Done),
+        (Discard(vec!["one", "two"]), Done),
+    ];
+    check(Trim::new(), &story, Outcome::Done);
 }

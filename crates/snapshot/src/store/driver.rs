@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 use super::Store;
 use super::files::{self, Directory, MAX_FILE_BYTES};
 use super::series::Series;
-use crate::format::node::Node;
+use crate::format::node::{self, Node};
 use crate::handles::{Change, Failure, Record};
-use crate::protocol::{Collect, Commit, Machine, Outcome, Read, Reply, Request, Seen, Version};
+use crate::protocol::{
+    Collect, Commit, Machine, Outcome, Read, Reply, Request, Seen, Trim, Version,
+};
 use crate::{Error, FormatError};
 
 /// A handle, with the verified contents of its current file if it names one.
@@ -15,6 +19,8 @@ use crate::{Error, FormatError};
 pub(super) struct Stored<'a> {
     pub(super) node: &'a Node,
     pub(super) contents: &'a [u8],
+    /// Those of the node's [rival](Node::rival), if it has one.
+    pub(super) rival: &'a [u8],
 }
 
 impl Stored<'_> {
@@ -34,6 +40,9 @@ pub(super) struct Draft {
 /// Makes the next file from the latest one, or `None` if there is nothing to change.
 type Merge<'a> = dyn FnMut(Option<Stored<'_>>) -> Result<Option<Draft>, Error> + Send + 'a;
 
+/// Makes a shorter node from one of this many bytes, or `None` if there is nothing to change.
+type Shorten<'a> = dyn FnMut(&Node, usize) -> Option<Node> + Send + 'a;
+
 /// One operation on one series.
 pub(super) struct Driver<'a> {
     store: &'a Store,
@@ -41,14 +50,16 @@ pub(super) struct Driver<'a> {
     directory: Directory,
     retries: Retries,
     merge: Option<&'a mut Merge<'a>>,
+    shorten: Option<&'a mut Shorten<'a>>,
     min_age: Duration,
     /// A damaged handle must not stand in the way of its own removal.
     ignores_damage: bool,
 
-    /// The handle as it was last read, raw and decoded, and its file.
+    /// The handle as it was last read, raw and decoded, and its files.
     data: Option<Vec<u8>>,
     node: Option<Node>,
     contents: Vec<u8>,
+    rival: Vec<u8>,
     /// The handle that the next swap installs.
     next: String,
     /// The error behind the last [`Reply::Failed`].
@@ -63,11 +74,13 @@ impl<'a> Driver<'a> {
             directory: Directory::new(&store.files, &series.directory())?,
             retries: Retries::default(),
             merge: None,
+            shorten: None,
             min_age: Duration::ZERO,
             ignores_damage: false,
             data: None,
             node: None,
             contents: Vec::new(),
+            rival: Vec::new(),
             next: String::new(),
             file_error: None,
         })
@@ -78,14 +91,21 @@ impl<'a> Driver<'a> {
         decode: impl FnOnce(Stored<'_>) -> Result<Option<T>, Error>,
     ) -> Result<Option<T>, Error> {
         self.run(&mut Read::new()).await?;
-        self.node
-            .as_ref()
-            .map_or(Ok(None), |node| decode(Stored { node, contents: &self.contents }))
+        let (contents, rival) = (&self.contents, &self.rival);
+        self.node.as_ref().map_or(Ok(None), |node| decode(Stored { node, contents, rival }))
     }
 
-    pub(super) async fn commit(mut self, merge: &'a mut Merge<'a>) -> Result<(), Error> {
+    pub(super) async fn trim(mut self, shorten: &'a mut Shorten<'a>) -> Result<(), Error> {
+        self.shorten = Some(shorten);
+        self.run(&mut Trim::new()).await
+    }
+
+    pub(super) async fn commit(
+        mut self,
+        mut commit: Commit<String>,
+        merge: &'a mut Merge<'a>,
+    ) -> Result<(), Error> {
         self.merge = Some(merge);
-        let mut commit = Commit::new();
         match self.run(&mut commit).await {
             Err(error) if commit.is_in_doubt() => {
                 Err(Error::InDoubt { subject: self.series.to_string(), source: error.into() })
@@ -127,7 +147,11 @@ impl<'a> Driver<'a> {
         loop {
             let reply = match machine.request() {
                 Request::ReadHandle => Reply::Handle(self.read_handle().await?),
-                Request::ReadFile(_) => self.read_file().await,
+                Request::ReadFile(_) => match self.read_files().await {
+                    Ok(()) => Reply::Done,
+                    Err(error) => self.file_failed(error),
+                },
+                Request::Shorten => self.shorten(),
                 Request::WriteFile => self.write_file().await?,
                 Request::ListFiles => Reply::Listed(self.directory.list(self.min_age).await?),
                 Request::Swap(expected) => {
@@ -154,6 +178,9 @@ impl<'a> Driver<'a> {
                 Request::Finish(Outcome::Dropped) => {
                     return Err(Error::Dropped { subject: self.series.to_string() });
                 }
+                Request::Finish(Outcome::Absent) => {
+                    return Err(Error::Absent { subject: self.series.to_string() });
+                }
                 Request::Finish(Outcome::Failed) => {
                     return Err(self
                         .file_error
@@ -178,22 +205,31 @@ impl<'a> Driver<'a> {
         Ok(Seen { version, handle: self.node.as_ref().map(Node::files) })
     }
 
-    async fn read_file(&mut self) -> Reply<String> {
+    async fn read_files(&mut self) -> Result<(), Error> {
         let target = self.node.as_ref().and_then(Node::target);
         let target = target.expect("a machine reads only the file of the handle that it last read");
-        match self.directory.read(target).await {
-            Ok(contents) => {
-                self.contents = contents;
-                Reply::Done
-            }
-            Err(error) => self.file_failed(error),
+        self.contents = self.directory.read(target).await?;
+        if let Some(rival) = self.node.as_ref().and_then(Node::rival) {
+            self.rival = self.directory.read(rival).await?;
         }
+        Ok(())
+    }
+
+    fn shorten(&mut self) -> Reply<String> {
+        let shorten = self.shorten.as_mut().expect("only a trim shortens");
+        let read = self.node.as_ref().zip(self.data.as_ref());
+        let Some(shorter) = read.and_then(|(node, data)| shorten(node, data.len())) else {
+            return Reply::Unchanged;
+        };
+        self.next = shorter.encode();
+        Reply::Written(shorter.files())
     }
 
     async fn write_file(&mut self) -> Result<Reply<String>, Error> {
         let merge = self.merge.as_mut().expect("only a commit writes files");
         let old_contents = std::mem::take(&mut self.contents);
-        let stored = self.node.as_ref().map(|node| Stored { node, contents: &old_contents });
+        let rival = &self.rival;
+        let stored = self.node.as_ref().map(|node| Stored { node, contents: &old_contents, rival });
         let Some(Draft { snapshot_id, contents }) = merge(stored)? else {
             return Ok(Reply::Unchanged);
         };
@@ -209,6 +245,10 @@ impl<'a> Driver<'a> {
         let (table_id, url) = (self.series.table_id(), self.directory.url_of(&name));
         let next = Node::after(self.node.as_ref(), table_id, snapshot_id, url, contents.as_bytes());
         self.next = next.encode();
+        if self.next.len() > node::MAX_BYTES {
+            let (subject, bytes) = (self.series.to_string(), self.next.len());
+            return Err(Error::ListTooLong { subject, bytes, limit: node::MAX_BYTES });
+        }
         let handle = next.files();
         Ok(match self.directory.write(&name, contents).await {
             Ok(()) => Reply::Written(handle),
@@ -237,10 +277,20 @@ impl<'a> Driver<'a> {
 }
 
 /// The pauses of one operation, and the last failure that it waited out.
-#[derive(Default)]
 pub(super) struct Retries {
-    count: u32,
+    pauses: ExponentialBackoff,
     last_error: Option<Error>,
+}
+
+impl Default for Retries {
+    fn default() -> Self {
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(2))
+            .with_max_delay(Duration::from_millis(256))
+            .with_jitter()
+            .without_max_times();
+        Self { pauses: pauses.build(), last_error: None }
+    }
 }
 
 impl Retries {
@@ -280,10 +330,6 @@ impl Retries {
     }
 
     async fn pause(&mut self) {
-        const FIRST: Duration = Duration::from_millis(4);
-        const DOUBLINGS: u32 = 7;
-        let longest = FIRST * 2_u32.pow(self.count.min(DOUBLINGS));
-        self.count += 1;
-        tokio::time::sleep(longest.mul_f64(fastrand::f64())).await;
+        tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
     }
 }

@@ -10,7 +10,8 @@ use braidstream_files::object_store::{self, ObjectStoreExt};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::error::Cause;
-use crate::format::node::{Target, file_name};
+use crate::format::node::file_name;
+use crate::format::target::Target;
 use crate::{Error, FormatError};
 
 /// A file is held in memory whole.

@@ -3,6 +3,7 @@
 mod driver;
 mod files;
 mod garbage;
+mod nodes;
 mod series;
 mod tables;
 mod values;
@@ -17,7 +18,8 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::task::JoinHandle;
 
 pub use garbage::Garbage;
-pub use tables::Layout;
+pub use nodes::{Layout, TableNode, TrimOptions, Trimmed};
+pub use tables::CommitOptions;
 
 use crate::Error;
 use crate::format::node::Node;

@@ -8,6 +8,7 @@ use super::driver::{Draft, Driver, Stored};
 use super::series::{Family, Series};
 use crate::Error;
 use crate::format::value;
+use crate::protocol::Commit;
 
 /// A name is any text. It may take 255 bytes, where each byte outside `a-z`, `0-9`, `-` and `_`
 /// counts three. Values are stored as JSON; one that cannot be read back is refused. Within an
@@ -91,7 +92,7 @@ impl Store {
             let snapshot_id = previous.map_or(1, |target| target.snapshot_id.wrapping_add(1));
             Ok(Some(Draft { snapshot_id, contents }))
         };
-        Driver::new(self, &Series::named(name)?)?.commit(&mut merge).await
+        Driver::new(self, &Series::named(name)?)?.commit(Commit::new(), &mut merge).await
     }
 }
 

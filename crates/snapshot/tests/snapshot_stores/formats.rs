@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use braidstream_snapshot::{LakeTableSnapshot, Layout, Store};
+use braidstream_snapshot::{Error, LakeTableSnapshot, Layout, Store, TrimOptions};
 use serde_json::{Value, json};
 
 use crate::{message, offset};
@@ -58,6 +58,19 @@ impl Lake {
             .unwrap()
     }
 
+    fn listed_ids(&self) -> Vec<i64> {
+        let node = self.node();
+        let entries = node["lake_snapshots"].as_array().unwrap().iter();
+        entries.map(|entry| entry["snapshot_id"].as_i64().unwrap()).collect()
+    }
+
+    async fn trim(&self, keep: usize) {
+        let mut options = TrimOptions::default();
+        options.keep = Some(keep);
+        self.store.trim_lake_table(42, options).await.unwrap();
+        self.store.finish_deletes().await;
+    }
+
     async fn document(&self) -> Value {
         self.store.get_lake_table_snapshot(42).await.unwrap().unwrap().to_json().parse().unwrap()
     }
@@ -71,6 +84,10 @@ impl Lake {
 fn contents(url: &Value) -> Option<Value> {
     let path = url.as_str().unwrap().strip_prefix("file:").unwrap();
     Some(fs::read_to_string(path).ok()?.parse().unwrap())
+}
+
+fn dense(ends: &[i64]) -> Value {
+    json!({"version": 1, "table_id": 42, "bucket_offsets": ends})
 }
 
 fn full_document(snapshot_id: i64, end: i64) -> Value {
@@ -87,6 +104,9 @@ async fn a_store_of_the_first_release_is_read_and_written() {
     assert_eq!(lake.store.get("Models/prices").await.unwrap(), Some([1.5, 2.5]));
     assert_eq!(lake.store.lake_table_ids().await.unwrap(), [42]);
     lake.commit(LakeTableSnapshot::new(42, 9).with_end_offset(Some(501), 1, 65)).await;
+    assert_eq!(lake.document().await, full_document(9, 65));
+    // The snapshot that the first release stored is known when it is repeated.
+    lake.commit(LakeTableSnapshot::new(42, 8).with_end_offset(Some(501), 1, 64)).await;
     assert_eq!(lake.document().await, full_document(9, 65));
 }
 
@@ -105,7 +125,8 @@ async fn an_inline_node_migrates_with_every_field() {
         lake.set_node(&full_document(1, 10));
         lake.commit(LakeTableSnapshot::new(42, snapshot_id).with_end_offset(Some(501), 1, end))
             .await;
-        assert_eq!(contents(&lake.node()["metadata_path"]), Some(full_document(snapshot_id, end)));
+        assert_eq!(lake.store.lake_table_layout(42).await.unwrap(), Some(Layout::Handle));
+        assert_eq!(lake.document().await, full_document(snapshot_id, end));
     }
 }
 
@@ -133,7 +154,6 @@ async fn a_handle_without_a_checksum_is_checked_as_far_as_it_can_be() {
 #[tokio::test]
 async fn a_fluss_node_stays_one_and_keeps_the_files_of_fluss() {
     let lake = Lake::new().await;
-    let dense = |ends: &[i64]| json!({"version": 1, "table_id": 42, "bucket_offsets": ends});
     let readable = lake.write("lake/shop/orders-42/metadata/a.offsets", dense(&[600]));
     let tiered = lake.write("lake/shop/orders-42/metadata/b.offsets", dense(&[700, -1, 950]));
     let kept = json!({"snapshot_id": 17, "tiered_offsets": readable, "readable_offsets": readable});
@@ -143,12 +163,15 @@ async fn a_fluss_node_stays_one_and_keeps_the_files_of_fluss() {
     assert_eq!(lake.store.get_lake_table_snapshot(42).await.unwrap(), Some(expected));
     assert!(!lake.store.migrate_lake_table(42).await.unwrap());
 
-    lake.commit(offset(42, 4, 19)).await;
-    let first = lake.node()["lake_snapshots"][1].clone();
-    lake.commit(offset(42, 4, 20)).await;
-    let mut second = lake.node()["lake_snapshots"][1].clone();
-    assert_eq!(lake.node(), json!({"version": 2, "lake_snapshots": [kept, second]}));
+    for id in [19, 20, 19] {
+        lake.commit(offset(42, 4, id)).await;
+    }
+    assert_eq!(lake.listed_ids(), [17, 18, 19, 20]);
+    let [first, mut second] = [2, 3].map(|at| lake.node()["lake_snapshots"][at].clone());
+    assert_eq!(contents(&first["tiered_offsets"]), Some(dense(&[700, -1, 950, -1, 19])));
     assert_eq!(contents(&second["tiered_offsets"]), Some(dense(&[700, -1, 950, -1, 20])));
+    lake.trim(1).await;
+    assert_eq!(lake.node(), json!({"version": 2, "lake_snapshots": [kept, second]}));
     assert_eq!(contents(&first["tiered_offsets"]), None);
 
     // Fluss has made our entry the readable one, so its file must outlive commits and collections.
@@ -161,6 +184,36 @@ async fn a_fluss_node_stays_one_and_keeps_the_files_of_fluss() {
     lake.store.drop_lake_table(42).await.unwrap();
     assert_eq!(contents(&second["tiered_offsets"]), None);
     assert!(contents(&readable.into()).is_some() && contents(&tiered.into()).is_some());
+}
+
+#[tokio::test]
+async fn a_commit_does_not_build_on_a_compaction_that_is_not_the_newest() {
+    let lake = Lake::new().await;
+    let file = |name: &str, ends| lake.write(&format!("lake/{name}.offsets"), dense(ends));
+    let compaction = json!({
+        "snapshot_id": 2, "tiered_offsets": file("b", &[3]), "readable_offsets": file("c", &[2]),
+    });
+    let newest = json!({"snapshot_id": 3, "tiered_offsets": file("a", &[6, 1])});
+    lake.set_node(&json!({"version": 2, "lake_snapshots": [newest, compaction]}));
+    assert_eq!(lake.document().await["snapshot_id"], 3);
+    assert!(lake.store.upsert_lake_table_snapshot(42, &offset(42, 0, 5)).await.is_err());
+    lake.commit(offset(42, 2, 4)).await;
+    let ours = &lake.node()["lake_snapshots"][2];
+    assert_eq!(contents(&ours["tiered_offsets"]), Some(dense(&[6, 1, 4])));
+}
+
+#[tokio::test]
+async fn a_full_list_takes_commits_again_once_it_is_trimmed() {
+    let lake = Lake::new().await;
+    let url = lake.write(&format!("lake/{}.offsets", "a".repeat(200)), dense(&[6]));
+    let entries: Vec<_> =
+        (1..=5091).map(|id| json!({"snapshot_id": id, "tiered_offsets": url})).collect();
+    lake.set_node(&json!({"version": 2, "lake_snapshots": entries}));
+    let refusal = lake.store.upsert_lake_table_snapshot(42, &offset(42, 0, 6000)).await;
+    assert!(matches!(refusal, Err(Error::ListTooLong { .. })), "{refusal:?}");
+    lake.trim(2).await;
+    lake.commit(offset(42, 0, 6000)).await;
+    assert_eq!(lake.listed_ids(), [5090, 5091, 6000]);
 }
 
 #[tokio::test]
@@ -203,7 +256,9 @@ async fn a_file_that_moved_with_its_directory_is_live_if_a_checksum_vouches_for_
     assert_eq!(lake.store.collect_garbage(Duration::ZERO).await.unwrap().files, [""; 0]);
     assert_eq!(lake.document().await, full_document(8, 64));
     lake.commit(LakeTableSnapshot::new(42, 9).with_end_offset(Some(501), 1, 65)).await;
-    assert_eq!(contents(&lake.node()["metadata_path"]), Some(full_document(9, 65)));
+    let mut expected = full_document(9, 65);
+    expected["earlier_snapshot_ids"] = json!([8]);
+    assert_eq!(contents(&lake.node()["metadata_path"]), Some(expected));
     assert_eq!(contents(&live), None);
 }
 

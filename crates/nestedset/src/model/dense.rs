@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 
 use super::Node;
+use super::crossings::Crossings;
 use super::handles::Handle;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,7 +21,7 @@ struct Slot {
 }
 
 #[derive(Debug)]
-pub(super) struct Numbering {
+pub(super) struct Dense {
     nodes: usize,
     /// One for each number, a power of two in all, and more than a valid numbering needs.
     slots: Vec<Slot>,
@@ -30,10 +31,10 @@ pub(super) struct Numbering {
     sum: u64,
     torn: usize,
     /// Absent when parents are checked.
-    crossings: Option<Crossings>,
+    crossings: Option<Crossings<Vec<(i64, i64)>>>,
 }
 
-impl Numbering {
+impl Dense {
     pub(super) fn new(check_parents: bool) -> Self {
         const FIRST_SLOTS: usize = 4;
         Self {
@@ -43,7 +44,7 @@ impl Numbering {
             occupied: 0,
             sum: 0,
             torn: 0,
-            crossings: (!check_parents).then(|| Crossings::new(FIRST_SLOTS)),
+            crossings: (!check_parents).then(Crossings::default),
         }
     }
 
@@ -78,9 +79,6 @@ impl Numbering {
 
     fn grow(&mut self, nodes: &[Node]) {
         self.slots.resize(2 * self.slots.len(), Slot::default());
-        if let Some(crossings) = &mut self.crossings {
-            crossings.double();
-        }
         let still_beyond = self.beyond.split_off(&(self.slots.len() as i64, 0));
         for (_, handle) in std::mem::replace(&mut self.beyond, still_beyond) {
             self.count(handle, 1, nodes);
@@ -125,77 +123,23 @@ impl Numbering {
             Some(&nodes[slot.user as usize])
         };
         let torn = sole_user(number).zip(sole_user(number + 1)).is_some_and(|(a, b)| {
-            let inside = |node: &Node, inside: bool| {
-                node.depth.map(|depth| i128::from(depth) + i128::from(inside))
-            };
-            let (in_a, in_b) = (a.left == number as i64, b.right == number as i64 + 1);
-            let after_a = if in_a { Some(&a.id) } else { a.parent.as_ref() };
-            let before_b = if in_b { Some(&b.id) } else { b.parent.as_ref() };
-            inside(a, in_a) != inside(b, in_b) || (self.crossings.is_none() && after_a != before_b)
+            is_torn((number as i64, a), (number as i64 + 1, b), self.crossings.is_none())
         });
         let was_torn = std::mem::replace(&mut self.slots[number].torn, torn);
         self.torn = self.torn + usize::from(torn) - usize::from(was_torn);
     }
 }
 
-/// The sum over nodes of `left × (nodes open just before right − nodes open just after left)`.
-///
-/// Nested and disjoint pairs add nothing to it. A crossing pair adds the earlier left number minus
-/// the later, which is negative. So it is zero exactly when nothing crosses.
-///
-/// Give each number a *step* (+1 for a left, −1 for a right) and a *weight* (−left for a left,
-/// +left for a right). A node then adds its left number times the steps between its two numbers,
-/// and the weights between them are what it adds to the other nodes' terms. A Fenwick tree gives
-/// both in O(log n).
-#[derive(Debug)]
-struct Crossings {
-    /// Partial sums of (step, weight). Number p is at index p + 1.
-    fenwick: Vec<(i64, i64)>,
-    sum: i128,
-}
-
-impl Crossings {
-    fn new(numbers: usize) -> Self {
-        Self { fenwick: vec![(0, 0); numbers + 1], sum: 0 }
-    }
-
-    fn are_absent(&self) -> bool {
-        self.sum == 0
-    }
-
-    /// The new last entry covers all numbers, and each node's steps and weights add up to zero.
-    fn double(&mut self) {
-        self.fenwick.resize(2 * self.fenwick.len() - 1, (0, 0));
-    }
-
-    fn count(&mut self, left: i64, right: i64, sign: i64) {
-        let (from, to) = (left as usize, right as usize);
-        let steps = self.prefix(to + 1).0 - self.prefix(from + 1).0;
-        let weights = self.prefix(to).1 - self.prefix(from).1;
-        // While it is counted, the ranges above take in the node's own right step and left weight.
-        let own = if sign < 0 { 2 * left } else { 0 };
-        let change = i128::from(left) * i128::from(steps) + i128::from(weights + own);
-        self.sum += i128::from(sign) * change;
-        self.add(from, sign, -sign * left);
-        self.add(to, -sign, sign * left);
-    }
-
-    /// The sums over the numbers below `end`.
-    fn prefix(&self, mut end: usize) -> (i64, i64) {
-        let (mut steps, mut weights) = (0, 0);
-        while end > 0 {
-            steps += self.fenwick[end].0;
-            weights += self.fenwick[end].1;
-            end &= end - 1;
-        }
-        (steps, weights)
-    }
-
-    fn add(&mut self, number: usize, step: i64, weight: i64) {
-        let mut index = number + 1;
-        while let Some(entry) = self.fenwick.get_mut(index) {
-            *entry = (entry.0 + step, entry.1 + weight);
-            index += 1 << index.trailing_zeros();
-        }
-    }
+/// Whether two neighbouring numbers, each with its node, disagree on who is open between them.
+pub(super) fn is_torn(
+    (low, a): (i64, &Node),
+    (high, b): (i64, &Node),
+    check_parents: bool,
+) -> bool {
+    let inside =
+        |node: &Node, inside: bool| node.depth.map(|depth| i128::from(depth) + i128::from(inside));
+    let (in_a, in_b) = (a.left == low, b.right == high);
+    let after_a = if in_a { Some(&a.id) } else { a.parent.as_ref() };
+    let before_b = if in_b { Some(&b.id) } else { b.parent.as_ref() };
+    inside(a, in_a) != inside(b, in_b) || (check_parents && after_a != before_b)
 }

@@ -1,0 +1,13 @@
+BEGIN TRANSACTION;
+CREATE TABLE "tree" ("id" INTEGER PRIMARY KEY, "lft" INTEGER, "rgt" INTEGER, "tree_id" INTEGER);
+INSERT INTO "tree" VALUES(1,1,2,1);
+INSERT INTO "tree" VALUES(2,1,2,2);
+CREATE TABLE "tree_log" (log_id INTEGER PRIMARY KEY, operation TEXT NOT NULL, data TEXT NOT NULL);
+INSERT INTO "tree_log" VALUES(4,'truncate','{}');
+INSERT INTO "tree_log" VALUES(5,'upsert','{"id":3,"row":{"id":3,"lft":1,"rgt":4,"tree_id":1}}');
+INSERT INTO "tree_log" VALUES(6,'upsert','{"id":4,"row":{"id":4,"lft":1,"rgt":2,"tree_id":2}}');
+CREATE TABLE "tree_log_offset" (name TEXT PRIMARY KEY, value INTEGER NOT NULL, detail TEXT NOT NULL);
+INSERT INTO "tree_log_offset" VALUES('commit',1798215099833862,'{"columns":{"id":"settled","lft":"settled","rgt":"settled","tree_id":"settled"},"format":1,"stream":{"begun":null,"bounded":true,"deleted":null,"ends":{"by_table":{},"sent":false,"totals":[]},"inline":false,"open":null,"order":0,"refused":true,"replays":{"forgotten":null,"last_row":"","newest":9,"recent":[]},"snapshot_ended":false,"snapshot_transaction":"1","table":"public.cat","total_order":0,"valid_before_tombstone":null},"writer":8072357262486012412}');
+INSERT INTO "tree_log_offset" VALUES('log',3,'');
+INSERT INTO "tree_log_offset" VALUES('tree',1798215099833862,'');
+COMMIT;
