@@ -6,14 +6,17 @@ use braidstream_bigtable::{Client, Options};
 use braidstream_core::rows::Identity;
 use braidstream_core::{Config, Timing};
 
-use crate::driver::Limits;
-use crate::{Consumer, Error, OnLostPosition, OnStart, Readiness, Store, Timestamp};
+use crate::setup::{LARGEST_BUFFER, Limits, Setup, check};
+use crate::sinks::DeadLetters;
+use crate::{
+    Backfill, Consumer, Error, OnLostPosition, OnStart, Readiness, RowReader, Store, Timestamp,
+    whole,
+};
 
-const SHORTEST_LEASE: Duration = Duration::from_secs(1);
-const LONGEST_LEASE: Duration = Duration::from_secs(365 * 24 * 3600);
+const SECOND: Duration = Duration::from_secs(1);
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
-const LARGEST_BUFFER: usize = 1 << 30;
 
 /// The settings of a [`Consumer`].
 #[derive(Clone, Debug)]
@@ -30,10 +33,23 @@ pub struct Builder {
     checkpoint_every: Duration,
     heartbeat: Duration,
     limits: Limits,
+    whole: whole::Settings,
+}
+
+impl Consumer {
+    /// Settings for this table, on Google's endpoint with Application Default Credentials, or on
+    /// `BIGTABLE_EMULATOR_HOST` if that is set.
+    pub fn builder(
+        project: impl Into<String>,
+        instance: impl Into<String>,
+        table: impl Into<String>,
+    ) -> Builder {
+        Builder::new(Options::new(project, instance), table.into())
+    }
 }
 
 impl Builder {
-    pub(crate) fn new(client: Options, table: String) -> Self {
+    fn new(client: Options, table: String) -> Self {
         let client = match std::env::var("BIGTABLE_EMULATOR_HOST") {
             Ok(host) if host.contains("://") => client.endpoint(host),
             Ok(host) if !host.is_empty() => client.endpoint(format!("http://{host}")),
@@ -53,8 +69,12 @@ impl Builder {
             limits: Limits {
                 buffer_bytes: 2 << 20,
                 batch_bytes: 512 << 10,
+                turns: 512,
+                linger: Duration::ZERO,
                 stop_timeout: Duration::from_secs(5),
+                stall_after: crate::status::STALL_AFTER,
             },
+            whole: whole::Settings::default(),
         }
     }
 
@@ -126,6 +146,21 @@ impl Builder {
         self
     }
 
+    /// How many streams may wait for room with their calls open. For tests and the simulation.
+    #[doc(hidden)]
+    pub fn turns(mut self, streams: std::num::NonZeroU16) -> Self {
+        self.limits.turns = streams.get().into();
+        self
+    }
+
+    /// How long changes may wait for their [batch](Self::batch_bytes) to fill: up to an hour, and
+    /// not at all unless set. They wait a second at most for a partition that has closed, and a stop
+    /// sends them at once. The watermark trails by as much.
+    pub fn linger(mut self, span: Duration) -> Self {
+        self.limits.linger = span;
+        self
+    }
+
     /// How long a stop waits for the sink; 5 seconds unless set. A batch that takes longer is not
     /// acknowledged, and the next run delivers it again.
     pub fn stop_timeout(mut self, timeout: Duration) -> Self {
@@ -133,12 +168,66 @@ impl Builder {
         self
     }
 
+    /// How long keys may stand still before they are logged, counted and shown as
+    /// [stalled](crate::status::Stall): from a second to a year, and 5 minutes unless set.
+    pub fn stall_after(mut self, span: Duration) -> Self {
+        self.limits.stall_after = span;
+        self
+    }
+
+    /// Delivers every row that the table has, as a change of the kind
+    /// [`Backfill`](crate::ChangeKind::Backfill), before that row's changes. Applying them all in
+    /// order ends with exactly the table, though a state on the way may never have existed. If more
+    /// than one cluster writes a row, that holds only with [`rows`](Self::rows).
+    ///
+    /// The workers share the scan, and resume it where it stopped. Nobody can tell which additions
+    /// it has seen, so a change to an aggregate always comes as a whole [row](Self::rows).
+    pub fn backfill(mut self, backfill: Backfill) -> Self {
+        self.whole.backfill = Some(backfill);
+        self
+    }
+
+    /// Delivers each changed row whole, as it is when it is looked up, as a change of the kind
+    /// [`Row`](crate::ChangeKind::Row). Changes of one row that arrive together give one.
+    pub fn rows(mut self, rows: bool) -> Self {
+        self.whole.rows = rows || self.whole.columns.is_some();
+        self
+    }
+
+    /// Delivers whole [rows](Self::rows) for these columns. Only their newest cells need be read,
+    /// and changes to other cells are left out.
+    ///
+    /// A consumer with a backfill that is [reconfigured](Consumer::reconfigure) to other columns
+    /// scans the table again.
+    #[cfg(feature = "columns")]
+    pub fn columns(mut self, columns: &crate::columns::Columns) -> Self {
+        let cell =
+            |it: &crate::columns::Mapping| (it.family().into(), it.qualifier().to_owned().into());
+        self.whole.columns =
+            Some((columns.to_string(), columns.mappings().iter().map(cell).collect()));
+        self.rows(true)
+    }
+
+    /// Names a row that is too large to read there, and goes on without it, instead of failing.
+    pub fn dead_letters(mut self, dead_letters: DeadLetters) -> Self {
+        self.whole.dead_letters = Some(dead_letters.into());
+        self
+    }
+
+    /// A reader of the table's rows as they are now, with the cells that a consumer would look up.
+    pub fn row_reader(&self) -> Result<RowReader, Error> {
+        let (client, table) = (Client::connect(self.client.clone())?, self.table.clone());
+        Ok(RowReader { client, table, settings: self.whole.clone() })
+    }
+
     /// Checks the settings. Nothing connects or is stored until the consumer runs.
     pub fn build(self, store: &Store) -> Result<Consumer, Error> {
-        check("lease", self.lease, SHORTEST_LEASE, LONGEST_LEASE)?;
+        check("lease", self.lease, SECOND, YEAR)?;
+        check("time until a stall", self.limits.stall_after, SECOND, YEAR)?;
         check("checkpoint interval", self.checkpoint_every, SHORTEST_INTERVAL, LONGEST_INTERVAL)?;
         check("heartbeat", self.heartbeat, SHORTEST_INTERVAL, LONGEST_INTERVAL)?;
         check("stop timeout", self.limits.stop_timeout, Duration::ZERO, LONGEST_INTERVAL)?;
+        check("wait for a batch to fill", self.limits.linger, Duration::ZERO, LONGEST_INTERVAL)?;
         check("buffer size", self.limits.buffer_bytes, 1, LARGEST_BUFFER)?;
         check("batch size", self.limits.batch_bytes, 1, LARGEST_BUFFER)?;
         let now = Timestamp::from(SystemTime::now());
@@ -149,12 +238,11 @@ impl Builder {
             )));
         }
 
-        let client = Client::connect(self.client)?;
+        let client = Client::connect(self.client.clone())?;
+        let readers = self.whole.readers(&client, self.client)?;
         let identity =
             Identity { source: client.table_name(&self.table)?.into(), ..Identity::default() };
         let mut config = Config::new(identity, start_time);
-        let host = gethostname::gethostname();
-        config.label = format!("{}:{}", host.display(), std::process::id()).into();
         config.end_time = self.end_time;
         config.on_start = self.on_start;
         config.on_lost_position = self.on_lost_position;
@@ -162,26 +250,14 @@ impl Builder {
         config.timing.checkpoint = self.checkpoint_every;
         config.timing.idle_checkpoint = config.timing.idle_checkpoint.max(self.checkpoint_every);
 
-        Ok(Consumer {
+        let setup = Setup {
             metadata: store.table(self.name.as_ref().unwrap_or(&self.table))?,
-            client,
             table: self.table,
             heartbeat: self.heartbeat,
             config,
             limits: self.limits,
             readiness: Readiness::default(),
-        })
+        };
+        Ok(Consumer { setup, client, whole: self.whole, readers })
     }
-}
-
-fn check<T: PartialOrd + std::fmt::Debug>(
-    what: &str,
-    value: T,
-    least: T,
-    most: T,
-) -> Result<(), Error> {
-    if least <= value && value <= most {
-        return Ok(());
-    }
-    Err(Error::Invalid(format!("the {what} must be from {least:?} to {most:?}, not {value:?}")))
 }

@@ -1,11 +1,18 @@
 //! What a consumer is doing, as far as its store knows.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use braidstream_core::rows::{ConsumerStage, Holder, RowKey};
+use braidstream_positions::workers::is_anyone_alive;
 use braidstream_reconcile::{Standing, Survey};
 
+use crate::stall::Label;
+pub use crate::stall::{Stall, WaitsFor};
+pub use crate::whole::progress::BackfillProgress;
 use crate::{Error, Failure, Generation, KeyRange, Store, Timestamp, WorkerId};
+
+/// Well above the two minutes by which Bigtable's watermark normally lags.
+pub(crate) const STALL_AFTER: Duration = Duration::from_secs(300);
 
 /// One reading of a consumer's rows. It is no snapshot: a position that was moving may be missed.
 #[derive(Clone, Debug)]
@@ -15,6 +22,14 @@ pub struct Status {
     pub source: String,
     /// Where it delivers.
     pub destination: String,
+    /// Whether it delivers exactly once. Its positions may then trail what has been committed, by
+    /// as much as the receipts of its workers say.
+    pub exactly_once: bool,
+    /// Whether [`examine`](Self::examine) has found that every listed worker has crashed. It looks
+    /// only if keys lag, or the consumer delivers exactly once.
+    pub has_crashed: bool,
+    /// How far its backfill has come, until that has ended.
+    pub backfill: Option<BackfillProgress>,
     /// The low watermark of the whole stream.
     pub watermark: Timestamp,
     /// The workers that have a lease. One that crashed stays until another deletes its row.
@@ -25,6 +40,10 @@ pub struct Status {
     pub parked: Vec<ParkedShare>,
     /// The ranges that are in no partition, in key order. Parked shares lie in them.
     pub gaps: Vec<KeyRange>,
+    /// The keys that do not advance, in key order.
+    pub stalls: Vec<Stall>,
+    /// How many more stalls the workers have found than fit in their rows.
+    pub unlisted_stalls: usize,
 }
 
 /// A worker with a lease.
@@ -68,7 +87,35 @@ pub struct ParkedShare {
 }
 
 impl Status {
-    /// Reads the consumer `name`, and changes nothing.
+    /// Like [`read`](Self::read), but it also finds the stall that nobody is left to report: if no
+    /// worker is alive, every key that lags by `stall_after` waits for one.
+    ///
+    /// A crashed worker's row looks like a live one, so while keys lag this can take 2.5 seconds.
+    pub async fn examine(store: &Store, name: &str, stall_after: Duration) -> Result<Self, Error> {
+        let mut status = Self::read(store, name).await?;
+        let limit = Timestamp::from(SystemTime::now()).saturating_sub(stall_after);
+        let held = status.partitions.iter().filter(|it| it.finished.is_none());
+        let parked = status.parked.iter().map(|it| (&it.range, it.watermark));
+        let lagging =
+            held.map(|it| (&it.range, it.watermark)).chain(parked).filter(|it| it.1 < limit);
+        let mut unread: Vec<_> = lagging
+            .map(|(range, since)| Stall {
+                range: range.clone(),
+                waits_for: WaitsFor::Worker,
+                since,
+            })
+            .collect();
+        if (status.exactly_once || !unread.is_empty())
+            && !is_anyone_alive(&store.table(name)?).await?
+        {
+            status.has_crashed = !status.workers.is_empty();
+            unread.sort_by(|a, b| a.range.cmp(&b.range));
+            (status.stalls, status.unlisted_stalls) = (unread, 0);
+        }
+        Ok(status)
+    }
+
+    /// Reads the consumer `name`, with the stalls that its workers report, and changes nothing.
     pub async fn read(store: &Store, name: &str) -> Result<Self, Error> {
         let table = store.table(name)?;
         let scan = table.scan().await?;
@@ -109,19 +156,30 @@ impl Status {
                 _ => {}
             }
         }
-        let workers = scan.workers.iter();
-        let mut workers: Vec<_> = workers
-            .map(|(id, row)| Worker { id: *id, label: row.label.to_string(), lease: row.lease })
-            .collect();
+        let (mut workers, mut stalls, mut unlisted_stalls) = (Vec::new(), Vec::new(), 0);
+        for (id, row) in &scan.workers {
+            let label = Label::read(&row.label);
+            workers.push(Worker { id: *id, label: label.host.to_owned(), lease: row.lease });
+            stalls.extend(label.stalls);
+            unlisted_stalls += label.unlisted;
+        }
         workers.sort_by_key(|worker| worker.id);
+        // Every worker reports the keys that nobody reads.
+        stalls.sort_by(|a, b| (&a.range, a.since).cmp(&(&b.range, b.since)));
+        stalls.dedup_by(|a, b| a.range == b.range);
         Ok(Self {
             source: consumer.identity.source.to_string(),
             destination: consumer.identity.destination.to_string(),
+            exactly_once: consumer.identity.is_exactly_once(),
+            has_crashed: false,
+            backfill: BackfillProgress::of_survey(consumer, &survey),
             watermark: survey.watermark().unwrap_or(consumer.watermark).max(consumer.watermark),
             workers,
             partitions,
             parked,
             gaps: survey.gaps(),
+            stalls,
+            unlisted_stalls,
         })
     }
 }

@@ -1,60 +1,167 @@
-//! The sink, on a task of its own so that a slow one cannot delay the lease.
+//! The calls of the sink: for each lane, the batch that is being filled, and the call under way.
 
-use std::time::SystemTime;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use braidstream_core::{Flights, Receipt};
 use tokio::task::JoinSet;
 
-use super::report::{DELAY, GC_CHANGES, USER_CHANGES};
-use super::streams::{Payload, Room};
-use crate::{Batch, ChangeKind, Partition, Sink, SinkError, Timestamp};
+use super::pump::{Payload, Room};
+use super::receipts;
+use super::report::measure;
+use crate::ports::{Delivery, Environment};
+use crate::sinks::kit::lane_of;
+use crate::transactional::Setback;
+use crate::{Batch, Change, Lease, Partition, SinkError, Timestamp, WorkerId};
 
-pub(super) struct Delivery<S> {
-    /// `None` while a call has it, and for good once it is lost.
-    sink: Option<S>,
-    call: JoinSet<Result<S, SinkError>>,
-    batch: Batch,
-    /// For each run of the batch that is being filled or written, its partition and its room.
-    runs: Vec<(Partition, Room)>,
+pub(super) struct Deliveries<D, E> {
+    delivery: Arc<D>,
+    environment: E,
+    batch_bytes: usize,
+    is_lost: bool,
+    flights: Flights,
+    lanes: Vec<Lane>,
+    calls: JoinSet<(usize, Result<(), Setback>)>,
+    /// The worst that has befallen a call, until the others have ended.
+    setback: Option<Setback>,
+    /// The lease under which all that the lanes hold was read.
+    lease: Lease,
+    /// Those of the one lane's batch, by their slots.
+    receipts: BTreeMap<u32, Receipt>,
     watermark: Option<Timestamp>,
+}
+
+#[derive(Default)]
+struct Lane {
+    batch: Batch,
+    room: Option<Room>,
+    is_busy: bool,
     watermark_told: Option<Timestamp>,
 }
 
-impl<S: Sink> Delivery<S> {
-    pub(super) fn new(sink: S) -> Self {
-        Self {
-            sink: Some(sink),
-            call: JoinSet::new(),
-            batch: Batch::default(),
-            runs: Vec::new(),
-            watermark: None,
-            watermark_told: None,
+pub(super) enum Outcome {
+    /// The partition of each delivery.
+    Acknowledged(Vec<Partition>),
+    /// The batches were read under this lease, and are to be read again unless they have receipts.
+    SetBack(SinkError, Lease),
+    /// One call has failed, and others are still under way.
+    Failing,
+    Failed(SinkError),
+}
+
+impl Lane {
+    fn add(&mut self, partition: Partition, changes: Vec<Change>, room: Room) {
+        self.batch.push(partition, changes);
+        match &mut self.room {
+            Some(held) => held.merge(room),
+            None => self.room = Some(room),
         }
     }
 
-    pub(super) fn is_free(&self) -> bool {
-        self.sink.is_some()
+    fn bytes(&self) -> usize {
+        self.room.as_ref().map_or(0, Room::num_permits)
+    }
+}
+
+impl<D: Delivery, E: Environment> Deliveries<D, E> {
+    pub(super) fn new(delivery: Arc<D>, environment: E, batch_bytes: usize) -> Self {
+        Self {
+            lanes: std::iter::repeat_with(Lane::default).take(delivery.lanes()).collect(),
+            delivery,
+            environment,
+            batch_bytes,
+            is_lost: false,
+            flights: Flights::default(),
+            calls: JoinSet::new(),
+            setback: None,
+            lease: Lease::default(),
+            receipts: BTreeMap::new(),
+            watermark: None,
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.calls.is_empty() && self.setback.is_none()
+    }
+
+    /// Whether a lane is free and none is full. So a stop waits for two calls of a lane at most,
+    /// and for one if there is no other lane.
+    pub(super) fn has_room(&self) -> bool {
+        !self.is_lost
+            && !self.flights.has_failed()
+            && self.lanes.iter().any(|lane| !lane.is_busy)
+            && self.lanes.iter().all(|lane| lane.bytes() < self.batch_bytes)
+    }
+
+    /// Goes on under `lease`, unless the lanes still hold something of an earlier one.
+    pub(super) fn adopt(&mut self, lease: &Lease) -> bool {
+        if !self.flights.is_calling() && self.lanes.iter().all(|lane| lane.batch.is_empty()) {
+            self.lease = lease.clone();
+        }
+        !self.lease.is_ended()
     }
 
     pub(super) fn is_lost(&self) -> bool {
-        self.sink.is_none() && self.call.is_empty()
+        self.is_lost
     }
 
-    pub(super) fn lose(&mut self) {
-        (self.sink, self.call) = (None, JoinSet::new());
+    /// Drops the calls. Gives the error of one that had failed before.
+    pub(super) fn lose(&mut self) -> Option<SinkError> {
+        (self.is_lost, self.calls) = (true, JoinSet::new());
+        let delivery = self.delivery.clone();
+        tokio::spawn(async move { delivery.close().await });
+        if let Setback::Final(error) = self.setback.take()? { Some(error) } else { None }
     }
 
-    pub(super) fn add(&mut self, partition: Partition, Payload { changes, room }: Payload) {
-        self.batch.push(partition.clone(), changes);
-        self.runs.push((partition, room));
+    pub(super) fn add(&mut self, partition: Partition, Payload { changes, mut room }: Payload) {
+        if let [only] = &mut self.lanes[..] {
+            self.flights.add(partition.clone(), [0]);
+            return only.add(partition, changes, room);
+        }
+        let mut pieces = BTreeMap::<usize, Vec<Change>>::new();
+        for change in changes {
+            pieces.entry(lane_of(&change.row_key, self.lanes.len())).or_default().push(change);
+        }
+        self.flights.add(partition.clone(), pieces.keys().copied());
+        for (lane, changes) in pieces {
+            let bytes = changes.iter().map(Change::size).sum::<usize>().min(room.num_permits());
+            let share = room.split(bytes).expect("it has that many");
+            self.lanes[lane].add(partition.clone(), changes, share);
+        }
     }
 
-    pub(super) fn send(&mut self) {
-        if let Some(mut sink) = self.sink.take_if(|_| !self.batch.is_empty()) {
-            let batch = std::mem::take(&mut self.batch);
-            self.call.spawn(async move {
-                measure(&batch);
-                sink.write(batch).await.map(|()| sink)
-            });
+    pub(super) fn add_receipt(&mut self, slot: u32, receipt: Receipt) {
+        self.receipts.insert(slot, receipt);
+    }
+
+    pub(super) fn disown(&mut self, partition: &Partition) {
+        self.flights.disown(partition);
+    }
+
+    /// Begins a call in each lane that is free and has changes.
+    pub(super) fn send(&mut self, worker: WorkerId) {
+        for (index, lane) in self.lanes.iter_mut().enumerate() {
+            if self.is_lost
+                || lane.is_busy
+                || lane.batch.is_empty()
+                || !self.flights.may_start(index)
+            {
+                continue;
+            }
+            self.flights.start(index);
+            lane.is_busy = true;
+            let batch = std::mem::take(&mut lane.batch).under(self.lease.clone());
+            let (room, receipts) = (lane.room.take(), std::mem::take(&mut self.receipts));
+            let (delivery, now) = (self.delivery.clone(), self.environment.now());
+            let call = async move {
+                let _room = room;
+                let receipts = receipts.into_iter().map(|(slot, it)| receipts::encode(slot, it));
+                let receipts = receipts.collect::<Result<_, _>>().map_err(Setback::Final)?;
+                batch.lease().check()?;
+                measure(&batch, now);
+                delivery.commit(index, worker, batch, receipts).await
+            };
+            self.environment.spawn(&mut self.calls, async move { (index, call.await) });
         }
     }
 
@@ -63,39 +170,56 @@ impl<S: Sink> Delivery<S> {
     }
 
     pub(super) fn tell_watermark(&mut self) {
-        if let Some(watermark) = self.watermark.filter(|_| self.watermark > self.watermark_told)
-            && let Some(mut sink) = self.sink.take()
-        {
-            self.watermark_told = self.watermark;
-            self.call.spawn(async move { sink.watermark(watermark).await.map(|()| sink) });
+        let is_sound = !self.is_lost && !self.flights.has_failed();
+        let Some(watermark) = self.watermark.filter(|_| is_sound) else { return };
+        for (index, lane) in self.lanes.iter_mut().enumerate() {
+            if !lane.is_busy && lane.watermark_told < self.watermark {
+                (lane.is_busy, lane.watermark_told) = (true, self.watermark);
+                let delivery = self.delivery.clone();
+                self.environment.spawn(&mut self.calls, async move {
+                    (index, delivery.watermark(index, watermark).await.map_err(Setback::Final))
+                });
+            }
         }
     }
 
-    /// Waits for the call, and gives the partition of each run that it acknowledged.
-    pub(super) async fn next(&mut self) -> Result<Vec<Partition>, SinkError> {
-        self.sink = Some(super::joined(&mut self.call).await?);
-        Ok(self.runs.drain(..).map(|(partition, _)| partition).collect())
+    /// Waits for a call. Dropping the future loses nothing.
+    pub(super) async fn next(&mut self) -> Outcome {
+        loop {
+            if let Some(setback) = self.setback.take_if(|_| self.flights.is_given_up()) {
+                self.flights = Flights::default();
+                for lane in &mut self.lanes {
+                    (lane.batch, lane.room) = Default::default();
+                }
+                return match setback {
+                    Setback::Passing(error) => Outcome::SetBack(error, self.lease.clone()),
+                    Setback::Final(error) => Outcome::Failed(error),
+                    unknown => Outcome::Failed(unknown.into()),
+                };
+            }
+            let (lane, outcome) = super::tasks::joined(&mut self.calls).await;
+            self.lanes[lane].is_busy = false;
+            let Err(setback) = outcome else {
+                return Outcome::Acknowledged(self.flights.succeeded(lane));
+            };
+            self.flights.failed(lane);
+            let worst = self.setback.take().filter(|it| matches!(it, Setback::Final(_)));
+            let worst = self.setback.insert(worst.unwrap_or(setback));
+            if matches!(worst, Setback::Final(_)) && !self.flights.is_given_up() {
+                return Outcome::Failing;
+            }
+        }
     }
 
     /// Waits until the sink has heard the latest watermark, unless it is lost.
     pub(super) async fn finish(&mut self) -> Result<(), SinkError> {
         loop {
             self.tell_watermark();
-            if self.call.is_empty() {
+            if self.is_idle() {
                 return Ok(());
+            } else if let Outcome::Failed(error) = self.next().await {
+                return Err(error);
             }
-            self.next().await?;
         }
-    }
-}
-
-fn measure(batch: &Batch) {
-    let collected = batch.changes().filter(|it| it.kind == ChangeKind::GarbageCollection).count();
-    let by_users = batch.len() - collected;
-    metrics::counter!(GC_CHANGES).increment(collected as u64);
-    metrics::counter!(USER_CHANGES).increment(by_users as u64);
-    if let Some(oldest) = batch.changes().map(|change| change.commit_timestamp).min() {
-        let delay = Timestamp::from(SystemTime::now()).since(oldest);
-        metrics::histogram!(DELAY).record(delay);
     }
 }

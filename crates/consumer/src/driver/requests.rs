@@ -1,23 +1,18 @@
-//! Requests to the store, each retried until it is answered or abandoned.
+//! The requests under way: to the store, and for the server's partitions.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use braidstream_bigtable::Client;
-use braidstream_core::Event;
 use braidstream_core::rows::{StreamWrite, Write};
+use braidstream_core::{Event, Timing};
 use braidstream_storage::MetadataTable;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::report::STORE_RETRIES;
-use crate::{Consumer, Error, StoreError};
-
-/// How many writes of each kind may be in the store's hands at once.
-const LANE_WIDTH: usize = 64;
-const FIRST_BACKOFF: Duration = Duration::from_millis(10);
-const WARN_EVERY: Duration = Duration::from_secs(5);
+use super::retry::{Failure, Kind, Retrier};
+use crate::Error;
+use crate::ports::{Environment, Source};
 
 pub(super) enum Answer {
     Event(Event),
@@ -25,110 +20,124 @@ pub(super) enum Answer {
     WriteFailed(Error),
 }
 
-pub(super) struct Requests {
-    tasks: JoinSet<Answer>,
+pub(super) struct Requests<E> {
+    environment: E,
+    /// A request for the partitions is of no kind.
+    tasks: JoinSet<(Option<Kind>, Answer)>,
     shared: Arc<Shared>,
-    client: Client,
-    table: String,
+    /// The store's epoch, as the core knows it.
+    epoch: u64,
+    /// For each kind, how many are unanswered, and when they began or last got an answer.
+    unanswered: [Option<(usize, Instant)>; 3],
+    is_listing: bool,
 }
 
 struct Shared {
-    metadata: MetadataTable,
+    retrier: Retrier,
     /// Thousands of checkpoints may be due at once, so they queue apart from the moves. Leases
     /// queue behind neither.
     checkpoints: Semaphore,
     moves: Semaphore,
-    longest_backoff: Duration,
-    last_warning: Mutex<Option<Instant>>,
 }
 
-impl Requests {
-    pub(super) fn new(consumer: &Consumer) -> Self {
-        let shared = Shared {
-            metadata: consumer.metadata.clone(),
-            checkpoints: Semaphore::new(LANE_WIDTH),
-            moves: Semaphore::new(LANE_WIDTH),
-            // After an outage, a worker must be back well before the others give up on it.
-            longest_backoff: consumer.config.timing.renew / 2,
-            last_warning: Mutex::default(),
-        };
-        let (client, table) = (consumer.client.clone(), consumer.table.clone());
-        Self { tasks: JoinSet::new(), shared: Arc::new(shared), client, table }
+impl<E: Environment> Requests<E> {
+    pub(super) fn new(table: MetadataTable, timing: Timing, environment: E) -> Self {
+        let lane = || Semaphore::new(table.store().adapter().concurrency().max(1));
+        let (checkpoints, moves) = (lane(), lane());
+        let shared = Arc::new(Shared { retrier: Retrier::new(table, timing), checkpoints, moves });
+        let (tasks, unanswered, is_listing) = Default::default();
+        Self { environment, tasks, epoch: shared.retrier.epoch(), shared, unanswered, is_listing }
     }
 
-    pub(super) fn list_partitions(&mut self) {
-        let (client, table) = (self.client.clone(), self.table.clone());
-        self.tasks
-            .spawn(async move { read(client.initial_partitions(&table).await, Event::Listed) });
+    pub(super) fn list_partitions(&mut self, source: impl Source, table: String) {
+        self.is_listing = true;
+        self.environment.spawn(&mut self.tasks, async move {
+            match source.partitions(&table).await {
+                Ok(partitions) => (None, Answer::Event(Event::Listed(partitions))),
+                Err(error) => (None, Answer::ReadFailed(error.into())),
+            }
+        });
     }
 
     pub(super) fn scan(&mut self) {
-        let shared = self.shared.clone();
-        self.tasks.spawn(async move {
-            read(shared.retry(|| shared.metadata.scan()).await, Event::Scanned)
+        let (shared, epoch) = (self.shared.clone(), self.epoch);
+        self.start(Kind::Scan, Answer::ReadFailed, async move {
+            let retrier = &shared.retrier;
+            retrier.run(Kind::Scan, epoch, || retrier.table.scan()).await.map(Event::Scanned)
         });
     }
 
     pub(super) fn watch(&mut self) {
-        let shared = self.shared.clone();
-        self.tasks.spawn(async move {
-            read(shared.retry(|| shared.metadata.read_workers()).await, Event::Watched)
+        let (shared, epoch) = (self.shared.clone(), self.epoch);
+        self.start(Kind::Lease, Answer::ReadFailed, async move {
+            let retrier = &shared.retrier;
+            retrier
+                .run(Kind::Lease, epoch, || retrier.table.read_workers())
+                .await
+                .map(Event::Watched)
         });
     }
 
     pub(super) fn write(&mut self, write: Write) {
-        let shared = self.shared.clone();
-        self.tasks.spawn(async move {
+        let (shared, epoch) = (self.shared.clone(), self.epoch);
+        let kind = if matches!(write, Write::Worker(..)) { Kind::Lease } else { Kind::Row };
+        self.start(kind, Answer::WriteFailed, async move {
+            let Shared { retrier, checkpoints, moves } = &*shared;
             let _turn = match &write {
                 Write::Worker(..) => None,
-                Write::Stream(_, StreamWrite::Store { .. }) => {
-                    shared.checkpoints.acquire().await.ok()
-                }
-                _ => shared.moves.acquire().await.ok(),
+                Write::Stream(_, StreamWrite::Store { .. }) => checkpoints.acquire().await.ok(),
+                _ => moves.acquire().await.ok(),
             };
-            match shared.retry(|| shared.metadata.apply(&write)).await {
-                Ok(row) => Answer::Event(Event::Written(write.key(), row)),
-                Err(error) => Answer::WriteFailed(error.into()),
-            }
+            let row = retrier.run(kind, epoch, || retrier.table.apply(&write)).await?;
+            Ok(Event::Written(write.key(), row))
+        });
+    }
+
+    fn start(
+        &mut self,
+        kind: Kind,
+        failed: fn(Error) -> Answer,
+        request: impl Future<Output = Result<Event, Failure>> + Send + 'static,
+    ) {
+        self.unanswered[kind as usize].get_or_insert_with(|| (0, Instant::now())).0 += 1;
+        self.environment.spawn(&mut self.tasks, async move {
+            let answer = match request.await {
+                Ok(event) => Answer::Event(event),
+                Err(Failure::Replaced) => Answer::Event(Event::StoreReplaced),
+                Err(Failure::Final(error)) => failed(error.into()),
+            };
+            (Some(kind), answer)
         });
     }
 
     /// Dropping the set aborts its tasks, and with it go the answers that were ready.
     pub(super) fn abandon(&mut self) {
-        self.tasks = JoinSet::new();
+        (self.tasks, self.unanswered, self.is_listing) = Default::default();
     }
 
     pub(super) async fn next(&mut self) -> Answer {
-        super::joined(&mut self.tasks).await
-    }
-}
-
-fn read<T>(outcome: Result<T, impl Into<Error>>, event: impl FnOnce(T) -> Event) -> Answer {
-    outcome.map_or_else(|error| Answer::ReadFailed(error.into()), |it| Answer::Event(event(it)))
-}
-
-impl Shared {
-    async fn retry<T, Attempt>(&self, attempt: impl Fn() -> Attempt) -> Result<T, StoreError>
-    where
-        Attempt: Future<Output = Result<T, StoreError>>,
-    {
-        let mut backoff = FIRST_BACKOFF;
-        loop {
-            match attempt().await {
-                Err(error) if error.is_transient() => self.warn(&error),
-                outcome => return outcome,
+        let (kind, answer) = super::tasks::joined(&mut self.tasks).await;
+        match kind {
+            Some(kind) => {
+                let waiting = &mut self.unanswered[kind as usize];
+                *waiting = waiting.filter(|it| it.0 > 1).map(|it| (it.0 - 1, Instant::now()));
             }
-            tokio::time::sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-            backoff = (backoff * 2).min(self.longest_backoff);
+            None => self.is_listing = false,
+        }
+        // Whichever answer comes first after a change of server, it may be the old one's.
+        let epoch = self.shared.retrier.epoch();
+        match std::mem::replace(&mut self.epoch, epoch) == epoch {
+            true => answer,
+            false => Answer::Event(Event::StoreReplaced),
         }
     }
 
-    fn warn(&self, error: &StoreError) {
-        metrics::counter!(STORE_RETRIES).increment(1);
-        let mut last = self.last_warning.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.is_none_or(|last| last.elapsed() >= WARN_EVERY) {
-            *last = Some(Instant::now());
-            tracing::warn!("{error}; retrying");
-        }
+    pub(super) fn is_listing(&self) -> bool {
+        self.is_listing
+    }
+
+    /// For how long requests of this kind have waited, with none of them answered.
+    pub(super) fn silence(&self, kind: Kind) -> Duration {
+        self.unanswered[kind as usize].map(|(_, since)| since.elapsed()).unwrap_or_default()
     }
 }

@@ -1,119 +1,195 @@
-//! One task for each open stream, all feeding one buffer that is bounded in bytes.
+//! The open streams, and what they have brought that the core has not heard of yet.
+//!
+//! Changes wait here until the sink has room, so a stream that is cancelled has little to wait
+//! for. A heartbeat or a close waits only for the earlier changes of its own stream.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use braidstream_bigtable::{ChangeStream, Client, Record, Request};
-use braidstream_core::{Close, Cursor, Progress};
-use futures::FutureExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use braidstream_core::{Close, Event, Progress};
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::Instant;
 
-use super::report::{CLOSES, HEARTBEATS};
-use crate::{Change, Consumer, Partition, StreamError, Timestamp};
+use super::pump::{Buffer, Message, Opening, Payload, Pump};
+use super::turn::Turns;
+use crate::ports::{Environment, Request, Source};
+use crate::setup::Limits;
+use crate::{KeyRange, Partition, StreamError};
 
-/// A stream passes on what it has when it has this much, so that partitions take turns.
 const CHUNK_BYTES: usize = 128 << 10;
-
-/// What one stream brought without waiting.
-pub(super) struct Chunk {
-    pub(super) partition: Partition,
-    pub(super) content: Content,
-}
-
-pub(super) enum Content {
-    Changes(Payload, Progress),
-    Heartbeat(Progress, Room),
-    Close(Close),
-}
-
-pub(super) struct Payload {
-    pub(super) changes: Vec<Change>,
-    pub(super) room: Room,
-}
-
-/// Bytes of the buffer, which are free again when this is dropped.
-pub(super) type Room = OwnedSemaphorePermit;
-
-impl Content {
-    pub(super) fn bytes(&self) -> usize {
-        match self {
-            Self::Changes(Payload { room, .. }, _) | Self::Heartbeat(_, room) => room.num_permits(),
-            Self::Close(_) => size_of::<Chunk>(),
-        }
-    }
-}
+/// How many messages may be on their way, and so how many the driver takes before it looks up.
+const MESSAGES: usize = 256;
+/// How long changes linger before a close. Others that come meanwhile then share their batch.
+const LINGER_AT_CLOSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Streams {
-    client: Client,
-    table: String,
-    end_time: Option<Timestamp>,
-    heartbeat: Duration,
     buffer: Buffer,
-    /// The buffer's room bounds this channel: only a close, once for each stream, takes none.
-    chunks: mpsc::UnboundedReceiver<Chunk>,
+    messages: mpsc::Receiver<(Opening, Message)>,
     tasks: JoinSet<Result<(), StreamError>>,
-    open: HashMap<Partition, AbortHandle>,
+    open: HashMap<KeyRange, Stream>,
+    openings: u64,
+    /// Oldest first, each with the time until which it may linger.
+    waiting: VecDeque<(Opening, Payload, Progress, Instant)>,
+    waiting_bytes: usize,
+    /// When the waiting changes are due because a close is behind some of them.
+    close_due: Option<Instant>,
+    linger: Duration,
+    /// So many bytes fill a batch in each lane.
+    enough_bytes: usize,
+    /// The heartbeats and closes that no change is ahead of.
+    control: Vec<Event>,
 }
 
-#[derive(Clone)]
-struct Buffer {
-    capacity: usize,
-    chunk_bytes: usize,
-    room: Arc<Semaphore>,
-    chunks: mpsc::UnboundedSender<Chunk>,
+struct Stream {
+    partition: Partition,
+    serial: u64,
+    task: AbortHandle,
+    /// How many of the waiting payloads are its own, and what came after the last of them.
+    waiting: usize,
+    heartbeat: Option<Progress>,
+    close: Option<Close>,
+    /// When it began to wait for the server; `None` while it waits for room instead.
+    listening_since: Option<Instant>,
 }
 
 impl Streams {
-    pub(super) fn new(consumer: &Consumer) -> Self {
-        let (sender, chunks) = mpsc::unbounded_channel();
-        let capacity = consumer.limits.buffer_bytes;
-        let chunk_bytes = CHUNK_BYTES.min(consumer.limits.batch_bytes);
-        let room = Arc::new(Semaphore::new(capacity));
+    pub(super) fn new(limits: Limits, lanes: usize) -> Self {
+        let (sender, messages) = mpsc::channel(MESSAGES);
+        let chunk_bytes = CHUNK_BYTES.min(limits.batch_bytes);
+        let buffer = Buffer {
+            capacity: limits.buffer_bytes,
+            chunk_bytes,
+            turns: Turns::new(limits.turns, 2 * chunk_bytes),
+            room: Arc::new(Semaphore::new(limits.buffer_bytes)),
+            messages: sender,
+        };
         Self {
-            client: consumer.client.clone(),
-            table: consumer.table.clone(),
-            end_time: consumer.config.end_time,
-            heartbeat: consumer.heartbeat,
-            buffer: Buffer { capacity, chunk_bytes, room, chunks: sender },
-            chunks,
+            buffer,
+            messages,
             tasks: JoinSet::new(),
             open: HashMap::new(),
+            openings: 0,
+            waiting: VecDeque::new(),
+            waiting_bytes: 0,
+            close_due: None,
+            linger: limits.linger,
+            enough_bytes: limits.batch_bytes.saturating_mul(lanes),
+            control: Vec::new(),
         }
     }
 
-    pub(super) fn open(&mut self, partition: Partition, cursor: Cursor) {
-        let stream = self.client.read(Request {
-            table: self.table.clone(),
-            range: partition.range.clone(),
-            cursor,
-            end_time: self.end_time,
-            heartbeat: self.heartbeat,
-        });
-        let pump = Pump { partition: partition.clone(), buffer: self.buffer.clone(), held: None };
-        self.open.insert(partition, self.tasks.spawn(pump.run(stream)));
+    pub(super) fn open(
+        &mut self,
+        partition: Partition,
+        source: &impl Source,
+        request: Request,
+        environment: &impl Environment,
+    ) {
+        self.openings += 1;
+        let (range, serial) = (partition.range.clone(), self.openings);
+        let pump = Pump::new(Opening { range: range.clone(), serial }, self.buffer.clone());
+        let stream = Stream {
+            partition,
+            serial,
+            task: environment.spawn(&mut self.tasks, pump.run(source.clone(), request)),
+            waiting: 0,
+            heartbeat: None,
+            close: None,
+            listening_since: Some(Instant::now()),
+        };
+        self.open.insert(range, stream);
     }
 
     pub(super) fn cancel(&mut self, partition: &Partition) {
-        if let Some(task) = self.open.remove(partition) {
-            task.abort();
+        if let Some(stream) = self.open.remove(&partition.range) {
+            stream.task.abort();
         }
     }
 
-    /// A stream's failure, or if `wanted`, the next chunk.
-    pub(super) async fn next(&mut self, wanted: bool) -> Result<Chunk, StreamError> {
-        loop {
-            tokio::select! {
-                biased;
-                outcome = super::joined(&mut self.tasks) => outcome?,
-                Some(chunk) = self.chunks.recv(), if wanted => return Ok(chunk),
+    /// Waits until some stream has brought something, or has failed.
+    pub(super) async fn receive(&mut self) -> Result<(), StreamError> {
+        let mut received = Vec::new();
+        tokio::select! {
+            biased;
+            outcome = super::tasks::joined(&mut self.tasks) => outcome?,
+            _ = self.messages.recv_many(&mut received, MESSAGES) => {}
+        }
+        let now = Instant::now();
+        for (opening, message) in received {
+            let Some(stream) = current(&mut self.open, &opening) else { continue };
+            stream.listening_since = Some(now);
+            match message {
+                Message::Changes(payload, progress) => {
+                    (stream.waiting, stream.heartbeat) = (stream.waiting + 1, None);
+                    self.waiting_bytes += payload.room.num_permits();
+                    self.waiting.push_back((opening, payload, progress, now + self.linger));
+                    continue;
+                }
+                Message::Heartbeat(progress) => stream.heartbeat = Some(progress),
+                Message::Close(close) => {
+                    (stream.close, stream.listening_since) = (Some(close), None);
+                    if stream.waiting > 0 {
+                        self.close_due.get_or_insert(now + LINGER_AT_CLOSE);
+                    }
+                }
+                Message::Full => stream.listening_since = None,
+                Message::Reopened => {}
             }
+            self.free_control(&opening.range);
+        }
+        Ok(())
+    }
+
+    /// Until when the waiting changes are to wait for more, if they are.
+    pub(super) fn lingers_until(&self) -> Option<Instant> {
+        let (.., oldest_due) = self.waiting.front().filter(|_| !self.linger.is_zero())?;
+        let due = self.close_due.into_iter().fold(*oldest_due, Instant::min);
+        let may_grow =
+            self.waiting_bytes < self.enough_bytes && self.buffer.room.available_permits() > 0;
+        (may_grow && Instant::now() < due).then_some(due)
+    }
+
+    /// The changes that have waited longest, and the event that tells of them.
+    pub(super) fn take_changes(&mut self) -> Option<(Event, Payload)> {
+        loop {
+            let (opening, payload, progress, _) = self.waiting.pop_front()?;
+            self.waiting_bytes -= payload.room.num_permits();
+            self.close_due.take_if(|_| self.waiting.is_empty());
+            let Some(stream) = current(&mut self.open, &opening) else { continue };
+            stream.waiting -= 1;
+            let event = Event::Read(stream.partition.clone(), progress);
+            self.free_control(&opening.range);
+            return Some((event, payload));
         }
     }
 
-    pub(super) fn waiting(&mut self) -> Option<Chunk> {
-        self.chunks.try_recv().ok()
+    /// The heartbeats and closes that are due, after all changes that have been taken.
+    pub(super) fn take_control(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.control)
+    }
+
+    fn free_control(&mut self, range: &KeyRange) {
+        let Some(stream) = self.open.get_mut(range).filter(|it| it.waiting == 0) else { return };
+        if let Some(progress) = stream.heartbeat.take() {
+            self.control.push(Event::Heartbeat(stream.partition.clone(), progress));
+        }
+        if let Some(close) = stream.close.take() {
+            self.control.push(Event::Closed(stream.partition.clone(), close));
+            self.open.remove(range);
+        }
+    }
+
+    /// Whether the stream of `range` has changes that the sink has not been given yet.
+    pub(super) fn has_changes(&self, range: &KeyRange) -> bool {
+        self.open.get(range).is_some_and(|it| it.waiting > 0 || it.listening_since.is_none())
+    }
+
+    /// Whether there are streams, and every one has waited for the server for `span`.
+    pub(super) fn are_silent(&self, span: Duration) -> bool {
+        let is_silent = |it: &Stream| it.listening_since.is_some_and(|at| at.elapsed() >= span);
+        !self.open.is_empty() && self.open.values().all(is_silent)
     }
 
     pub(super) fn count(&self) -> usize {
@@ -125,86 +201,6 @@ impl Streams {
     }
 }
 
-/// Moves one stream's records into the buffer. When that is full it stops polling the stream, and
-/// HTTP/2 flow control then stops the server.
-struct Pump {
-    partition: Partition,
-    buffer: Buffer,
-    /// The chunk so far, and the token and watermark of its last record.
-    held: Option<(Payload, String, Timestamp)>,
-}
-
-impl Pump {
-    async fn run(mut self, mut stream: ChangeStream) -> Result<(), StreamError> {
-        let heartbeats = metrics::counter!(HEARTBEATS);
-        loop {
-            let record = match stream.next().now_or_never() {
-                Some(record) => record,
-                None => {
-                    self.flush();
-                    stream.next().await
-                }
-            };
-            match record? {
-                Record::Change { change, token, watermark } => {
-                    self.hold(Some(change), token, watermark).await;
-                }
-                Record::Heartbeat { token, watermark } => {
-                    heartbeats.increment(1);
-                    self.hold(None, token, watermark).await;
-                }
-                Record::Close(close) => {
-                    metrics::counter!(CLOSES).increment(1);
-                    self.flush();
-                    self.send(Content::Close(close));
-                    return Ok(());
-                }
-            }
-        }
-    }
-
-    async fn hold(&mut self, change: Option<Change>, token: String, watermark: Timestamp) {
-        let bytes = change.as_ref().map_or(size_of::<Chunk>() + token.len(), Change::size);
-        // The builder keeps the capacity far below `u32::MAX`.
-        let bytes = bytes.min(self.buffer.capacity) as u32;
-        let room = match self.buffer.room.clone().try_acquire_many_owned(bytes) {
-            Ok(room) => room,
-            Err(_) => {
-                // Waiting while holding room could leave every stream waiting for the others.
-                self.flush();
-                let room = self.buffer.room.clone().acquire_many_owned(bytes).await;
-                room.expect("the semaphore is never closed")
-            }
-        };
-        let mut payload = match self.held.take() {
-            Some((mut payload, ..)) => {
-                payload.room.merge(room);
-                payload
-            }
-            None => Payload { changes: Vec::new(), room },
-        };
-        payload.changes.extend(change);
-        let is_full = payload.room.num_permits() >= self.buffer.chunk_bytes;
-        self.held = Some((payload, token, watermark));
-        if is_full {
-            self.flush();
-            tokio::task::yield_now().await;
-        }
-    }
-
-    fn flush(&mut self) {
-        let Some((mut payload, token, watermark)) = self.held.take() else { return };
-        let progress = Progress { token: token.into(), watermark };
-        // Spare capacity is memory that the buffer has not counted.
-        payload.changes.shrink_to_fit();
-        self.send(match payload.changes.is_empty() {
-            true => Content::Heartbeat(progress, payload.room),
-            false => Content::Changes(payload, progress),
-        });
-    }
-
-    fn send(&self, content: Content) {
-        // The receiver is gone only when the driver is, and this task is then being aborted.
-        let _ = self.buffer.chunks.send(Chunk { partition: self.partition.clone(), content });
-    }
+fn current<'a>(open: &'a mut HashMap<KeyRange, Stream>, by: &Opening) -> Option<&'a mut Stream> {
+    open.get_mut(&by.range).filter(|stream| stream.serial == by.serial)
 }
