@@ -56,7 +56,7 @@ impl Search {
 
     fn watch<M: Told>(self, name: &'static str, mut checker: impl Checker<M>) -> Outcome {
         let (started, threads) = (Instant::now(), checker.handles());
-        let mut progress = Progress::default();
+        let mut status_line = StatusLine::default();
         let mut out_of_memory = false;
         while !out_of_memory && !threads.iter().all(|thread| thread.is_finished()) {
             // Reading the memory's size is slow, so look less often as the run goes on.
@@ -66,7 +66,7 @@ impl Search {
             );
             let memory = memory_stats::memory_stats().map_or(0, |usage| usage.physical_mem);
             out_of_memory = memory > self.memory_limit;
-            progress.show(started.elapsed(), name, checker.unique_state_count(), memory);
+            status_line.show(started.elapsed(), name, checker.unique_state_count(), memory);
         }
         for thread in threads.into_iter().filter(|thread| thread.is_finished()) {
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -102,11 +102,11 @@ impl Search {
 
 /// A line on standard error: redrawn on a terminal, and elsewhere repeated every ten seconds.
 #[derive(Default)]
-struct Progress {
+struct StatusLine {
     shown: Duration,
 }
 
-impl Progress {
+impl StatusLine {
     fn show(&mut self, elapsed: Duration, name: &str, states: usize, memory: usize) {
         let (every, end) = match io::stderr().is_terminal() {
             true => (Duration::from_millis(200), "\x1b[K\r"),
@@ -119,7 +119,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for StatusLine {
     fn drop(&mut self) {
         if io::stderr().is_terminal() {
             eprint!("\x1b[K");

@@ -1,7 +1,9 @@
 //! `braidstream-sim`: the shipped worker, planner and row transitions, run through every
-//! interleaving of small races, and through random histories of large ones.
+//! interleaving of small races, and through random histories of large ones; and the shipped driver
+//! around them.
 
 mod check;
+mod drive;
 mod model;
 mod safeguard;
 mod seeded;
@@ -14,13 +16,15 @@ use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, ValueEnum, value_parser};
 
 use check::{Outcome, Search, Told};
+use drive::Tally;
 use model::Races;
-use model::scenarios::{SCENARIOS, Scenario};
+use model::scenarios::Scenario;
 use safeguard::Safeguard;
 use seeded::Simulation;
 use snapshot_commit::SnapshotCommit;
@@ -43,6 +47,7 @@ Examples:
   braidstream-sim check --scenario merge --faults 2
   braidstream-sim check --without deletion-bit
   braidstream-sim run --seeds 0..200
+  braidstream-sim drive --seeds 0..2000
   braidstream-sim explore --scenario split-merge-back
 
 Exit status: 0 if everything holds, 1 for a violation, 2 for an incomplete run or a wrong call."
@@ -52,6 +57,8 @@ enum Command {
     Check(Check),
     /// Simulate large fleets in virtual time.
     Run(Run),
+    /// Run the shipped driver in virtual time, with a server, a store and sinks that misbehave.
+    Drive(Drive),
     /// Walk through a scenario's states in a browser.
     Explore {
         /// The scenario.
@@ -107,7 +114,7 @@ struct Check {
 }
 
 #[derive(Args)]
-struct Run {
+struct Seeds {
     /// One seed.
     #[arg(long, value_name = "N", required_unless_present = "seeds", conflicts_with = "seeds")]
     seed: Option<u64>,
@@ -117,13 +124,34 @@ struct Run {
     /// Print everything that happens.
     #[arg(long)]
     trace: bool,
+}
+
+#[derive(Args)]
+struct Run {
+    #[command(flatten)]
+    seeds: Seeds,
     /// Remove a safeguard.
     #[arg(long, value_name = "SAFEGUARD")]
     without: Option<Safeguard>,
 }
 
+#[derive(Args)]
+struct Drive {
+    #[command(flatten)]
+    seeds: Seeds,
+    /// Start no further seed after this long.
+    #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
+    time_limit: Option<Duration>,
+}
+
+impl Seeds {
+    fn all(&self) -> impl Iterator<Item = u64> {
+        self.seed.into_iter().chain(self.seeds.clone().into_iter().flatten())
+    }
+}
+
 fn all_names() -> impl Iterator<Item = &'static str> {
-    SCENARIOS.iter().map(|scenario| scenario.name).chain([SNAPSHOT_COMMIT])
+    model::all_scenarios().map(|scenario| scenario.name).chain([SNAPSHOT_COMMIT])
 }
 
 fn names() -> PossibleValuesParser {
@@ -131,7 +159,7 @@ fn names() -> PossibleValuesParser {
 }
 
 fn scenario(name: &str) -> Option<Scenario> {
-    SCENARIOS.iter().find(|scenario| scenario.name == name).copied()
+    model::all_scenarios().find(|scenario| scenario.name == name).copied()
 }
 
 fn parse_seeds(text: &str) -> Result<Range<u64>, &'static str> {
@@ -203,7 +231,7 @@ impl Check {
 
 impl Run {
     fn run(&self, out: &mut impl Write) -> io::Result<u8> {
-        for seed in self.seed.into_iter().chain(self.seeds.clone().into_iter().flatten()) {
+        for seed in self.seeds.all() {
             let mut written = Ok(());
             let mut print = |line: String| {
                 if written.is_ok() {
@@ -211,7 +239,7 @@ impl Run {
                 }
             };
             let mut simulation = Simulation::new(seed, self.without);
-            let outcome = simulation.run(self.trace.then_some(&mut print));
+            let outcome = simulation.run(self.seeds.trace.then_some(&mut print));
             written?;
             let violation = match outcome {
                 Ok(summary) => {
@@ -221,7 +249,7 @@ impl Run {
                 Err(violation) => violation,
             };
             writeln!(out, "seed {seed}: {violation}")?;
-            for row in simulation.rows().iter().filter(|_| self.trace) {
+            for row in simulation.rows().iter().filter(|_| self.seeds.trace) {
                 writeln!(out, "  {row}")?;
             }
             let without = self.without.and_then(|it| it.to_possible_value());
@@ -231,6 +259,29 @@ impl Run {
             return Ok(VIOLATED);
         }
         Ok(0)
+    }
+}
+
+impl Drive {
+    fn run(&self, out: &mut impl Write) -> io::Result<u8> {
+        let (began, mut tally) = (Instant::now(), Tally::default());
+        let has_time = |_: &u64| self.time_limit.is_none_or(|limit| began.elapsed() < limit);
+        for seed in self.seeds.all().take_while(has_time) {
+            let (trace, outcome) = drive::run(seed, self.seeds.trace, &mut tally)?;
+            trace.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+            match outcome {
+                Ok(summary) => writeln!(out, "seed {seed}: all hold: {summary}")?,
+                Err(violation) => {
+                    writeln!(out, "seed {seed}: {violation}")?;
+                    writeln!(out, "replay it with: cargo sim drive --seed {seed} --trace")?;
+                    return Ok(VIOLATED);
+                }
+            }
+        }
+        if self.seeds.seed.is_none() {
+            write!(out, "{tally}")?;
+        }
+        Ok(if tally.is_incomplete() { INCOMPLETE } else { 0 })
     }
 }
 
@@ -254,6 +305,7 @@ fn main() -> ExitCode {
     let status = match Command::parse() {
         Command::Check(check) => check.run(out),
         Command::Run(run) => run.run(out),
+        Command::Drive(drive) => drive.run(out),
         Command::Explore { scenario: name, without, port } => match scenario(&name) {
             Some(scenario) => explore(Races::new(scenario, without), port, out),
             None => explore(SnapshotCommit::default(), port, out),

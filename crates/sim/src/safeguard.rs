@@ -18,6 +18,30 @@ pub(crate) enum Safeguard {
     AckBeforeCheckpoint,
     /// Deleted records leave no tombstones.
     LateWriteGuard,
+    /// Workers are not told that the store has failed over.
+    Epoch,
+    /// A worker does not reclaim a row that the store wrongly says that it holds.
+    Reclaim,
+    /// A worker that has been fenced can still commit.
+    Fence,
+    /// A fence ends when the worker's receipts are deleted.
+    LastingFence,
+    /// Settling a row stores the receipt's position, but does not release the row.
+    SettleRelease,
+    /// A lease is deleted before its worker has been settled.
+    SettleFirst,
+    /// Settling a row takes it back to the receipt, although heartbeats have taken it further.
+    ReceiptWatermark,
+    /// Receipts are deleted as soon as they have been read.
+    ForgetLast,
+    /// A worker takes a commit in doubt for one that failed.
+    Doubt,
+    /// With several calls in flight, each answer moves the position, whatever is still unanswered.
+    NoGap,
+    /// A key's changes may go through different lanes.
+    KeyLane,
+    /// A lane goes on after its call has failed.
+    Halt,
 }
 
 impl Safeguard {
@@ -31,6 +55,14 @@ impl Safeguard {
             Self::DeletionBit => "split-merge-back",
             Self::Reconciler => "abandoned-merge",
             Self::Fencing => "paused-worker",
+            Self::Epoch => "failover",
+            Self::Reclaim => "restored-backup",
+            Self::Fence | Self::LastingFence | Self::SettleRelease | Self::SettleFirst => {
+                "once-paused"
+            }
+            Self::ReceiptWatermark => "once-heartbeats",
+            Self::ForgetLast | Self::Doubt => "once-doubt",
+            Self::NoGap | Self::KeyLane | Self::Halt => "lanes-gap",
         }
     }
 }

@@ -14,6 +14,7 @@ use fastrand::Rng;
 use crate::safeguard::Safeguard;
 use crate::shared::Shared;
 use crate::world::audit::{Guarantee, Violation};
+use crate::world::destination::Fate;
 use crate::world::probe::Probe;
 use crate::world::server::Server;
 use crate::world::table::Tear;
@@ -24,7 +25,7 @@ const LEASE: Duration = Duration::from_secs(2);
 /// Short, so that tombstones expire within a run, yet longer than any write is in flight.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(8);
 const LONGEST_STRAY: Duration = Duration::from_secs(2);
-const LONGEST_CALM: Duration = Duration::from_secs(60);
+const LONGEST_RECOVERY: Duration = Duration::from_secs(60);
 /// Longer than the time between two idle scans, so that a worker that would move something does.
 const STEADY_FOR: Duration = Duration::from_secs(6);
 
@@ -65,11 +66,13 @@ impl Simulation {
         let keys: Vec<Bytes> = (0..=2 * boundaries).map(|key| format!("{key:03}").into()).collect();
         let layout = Layout::new(keys[1..].iter().filter(|_| random.bool()).cloned());
         let end = (random.u32(..5) == 0).then(|| random.usize(50..400));
-        let server = Server { keys: Shared::new(keys), log: Shared::default(), layout, end };
+        let server = Server { keys: Shared::new(keys), log: Shared::default(), layout };
+        let world = World::new(server, end, without);
+        let is_exact = without.map_or(seed % 4 == 3, |it| it.needed_in().starts_with("once-"));
         Self {
             fleet: random.usize(1..=8),
             random,
-            world: World::new(server, without),
+            world: if is_exact { world.exactly_once() } else { world },
             now: Duration::ZERO,
             hosts: Vec::new(),
             boundaries,
@@ -89,11 +92,11 @@ impl Simulation {
         if listener.is_some() {
             self.world.story.listen();
         }
-        let calm_from = Duration::from_secs(self.random.u64(5..25));
+        let faults_end = Duration::from_secs(self.random.u64(5..25));
         let mut steady = None;
         loop {
             self.now += TICK;
-            self.stormy = self.now < calm_from;
+            self.stormy = self.now < faults_end;
             self.tick();
             if let Some(listener) = &mut listener {
                 let seconds = self.now.as_secs_f32();
@@ -118,7 +121,7 @@ impl Simulation {
                 Some((_, held)) if *held == holdings => {}
                 _ => steady = Some((self.now, holdings)),
             }
-            if self.now > calm_from + LONGEST_CALM {
+            if self.now > faults_end + LONGEST_RECOVERY {
                 let how = unsettled.unwrap_or_else(|| "partitions keep moving".to_owned());
                 return Err(Guarantee::Convergence.broken(format!("with no more faults, {how}")));
             }
@@ -135,7 +138,7 @@ impl Simulation {
     }
 
     pub(crate) fn rows(&self) -> Vec<String> {
-        story::rows(&self.world.table)
+        story::rows(self.world.table.rows())
     }
 
     fn holdings(&self) -> Vec<(KeyRange, Generation)> {
@@ -153,7 +156,7 @@ impl Simulation {
 
     fn tick(&mut self) {
         let server = &self.world.server;
-        if self.stormy || server.end.is_some_and(|end| server.log.len() <= end) {
+        if self.stormy || self.world.end.is_some_and(|end| server.log.len() <= end) {
             let keys = server.keys.len();
             for _ in 0..self.random.usize(..3 + keys / 50) {
                 self.world.server.log.edit().push(self.random.usize(..keys));
@@ -231,7 +234,11 @@ impl Simulation {
             other => {
                 match other {
                     4 | 5 => self.world.crash(index),
-                    6 => self.world.expire(id),
+                    6 if self.world.destination.is_none() => self.world.expire(id),
+                    6 if is_awake => {
+                        let fate = if self.random.bool() { Fate::Late } else { Fate::Committed };
+                        self.world.doubt(index, fate);
+                    }
                     7 if is_awake => self.world.stop(index),
                     8 if is_awake => self.world.fail_sink(index, self.random.bool()),
                     _ => return,
@@ -245,6 +252,11 @@ impl Simulation {
     }
 
     fn land_strays(&mut self) {
+        if self.world.destination.as_ref().is_some_and(|it| !it.late.is_empty())
+            && self.random.bool()
+        {
+            self.world.land_commit(0);
+        }
         if self.world.strays.is_empty() {
             self.strays_until = self.now + LONGEST_STRAY;
         } else if self.now > self.strays_until {

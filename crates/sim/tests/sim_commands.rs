@@ -34,7 +34,7 @@ fn the_small_models_hold_and_keep_their_size() {
         );
         scenario["unique_states"].as_u64().unwrap()
     });
-    assert_eq!(sizes, [585, 850, 868, 380]);
+    assert_eq!(sizes, [585, 850, 868, 386]);
 }
 
 #[test]
@@ -72,10 +72,23 @@ fn a_run_that_proves_nothing_exits_with_2() {
 
 #[test]
 fn a_seed_replays_byte_for_byte() {
-    let (status, story) = sim("run --seed 3 --trace");
-    assert!(status == 0 && story.lines().count() > 100, "{story}");
-    assert!(sim("run --seed 3 --trace").1 == story);
-    assert!(sim("run --seed 4 --trace").1 != story);
+    for simulation in ["run", "drive"] {
+        let (status, story) = sim(&format!("{simulation} --seed 3 --trace"));
+        assert!(status == 0 && story.lines().count() > 100, "{story}");
+        assert!(sim(&format!("{simulation} --seed 3 --trace")).1 == story);
+        assert!(sim(&format!("{simulation} --seed 4 --trace")).1 != story);
+    }
+}
+
+#[test]
+fn a_seed_of_the_driver_does_not_depend_on_those_before_it() {
+    let (status, together) = sim("drive --seeds 0..12 --trace");
+    let apart: String =
+        (0..12).map(|seed| sim(&format!("drive --seed {seed} --trace")).1).collect();
+    assert!(status == 0 && together.starts_with(&apart));
+    assert!(
+        together[apart.len()..].contains("a lease lapses") && together.ends_with("12 seeds hold\n")
+    );
 }
 
 #[test]

@@ -3,13 +3,15 @@
 use std::fmt;
 
 use braidstream_core::rows::{ConsumerStage, RowKey, ShareWrite, StreamWrite, Write};
-use braidstream_core::{Partition, Timer};
+use braidstream_core::{Partition, Timer, WorkerId};
 use braidstream_emulator::Layout;
 
-use super::{Races, State, layout};
+use super::scenarios::Twist;
+use super::{Backup, Races, State, layout};
 use crate::shared::fingerprint;
+use crate::world::destination::Fate;
 use crate::world::table::Tear;
-use crate::world::{Process, Request, Slot, World};
+use crate::world::{Process, Request, Slot, World, story};
 
 /// The first field is a process, where there is one.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,11 +20,17 @@ pub(crate) enum Action {
     Answer(usize, Slot),
     Read(usize, Partition),
     Acknowledge(usize, Partition),
+    EndCall(usize, usize),
     Checkpoint(usize),
     Scan(usize),
     /// A worker whose lease was deleted finds out.
     Wake(usize),
+    /// It finds that the lease of a worker that has crashed has run out.
+    Suspect(usize, WorkerId),
     LandStray(usize),
+    LandCommit(usize),
+    CopyTable,
+    GoBack,
     Fault(usize, Fault),
 }
 
@@ -34,11 +42,25 @@ pub(crate) enum Fault {
     Crash,
     /// The others give up on a worker that is only paused, and may wake at any moment.
     Expire,
+    /// Likewise, where it is this worker that gives up on the other, and must settle it.
+    Suspect(WorkerId),
+    /// The worker stops waiting for its commit.
+    Doubt(Fate),
     /// The worker gives up on its own lease, as when the store is out of reach.
-    Lapse,
+    Lapse {
+        /// Whether its sink then gives up what it holds.
+        withheld: bool,
+    },
     FailSink {
         taken: bool,
     },
+    /// One lane's call fails.
+    FailCall {
+        lane: usize,
+        taken: bool,
+    },
+    /// The lease lapses, and one lane gives up its call.
+    WithholdCall(usize),
     Stop,
 }
 
@@ -57,14 +79,31 @@ impl Races {
             actions.extend(self.layouts(state).into_iter().map(Action::Repartition));
         }
         actions.extend((0..world.strays.len()).map(Action::LandStray));
+        let late = world.destination.as_ref().map_or(0, |destination| destination.late.len());
+        actions.extend((0..late).map(Action::LandCommit));
+        let is_quiet = || world.live().all(|(_, process)| process.requests.is_empty());
+        match (self.scenario.twist, &state.copy) {
+            (Some(Twist::Failover | Twist::Restore), Backup::NotTaken) => {
+                actions.push(Action::CopyTable)
+            }
+            (Some(twist), Backup::Taken(copy))
+                if *copy != world.table && (twist == Twist::Failover || is_quiet()) =>
+            {
+                actions.push(Action::GoBack);
+            }
+            _ => {}
+        }
         for (index, process) in world.live() {
             actions.extend(process.requests.keys().map(|it| Action::Answer(index, it.clone())));
             let may_idle = state.checkpoints < bounds.checkpoints;
-            let streams =
-                process.streams.iter().filter(|(_, it)| may_idle || !world.server.is_idle(it));
+            let streams = process
+                .streams
+                .iter()
+                .filter(|(_, it)| may_idle || !world.server.is_idle(it, process.end));
             actions.extend(streams.map(|(partition, _)| Action::Read(index, partition.clone())));
             actions.extend(process.in_sink.keys().map(|it| Action::Acknowledge(index, it.clone())));
-            if may_idle && !(process.streams.is_empty() && process.in_sink.is_empty()) {
+            actions.extend(process.busy_lanes().map(|lane| Action::EndCall(index, lane)));
+            if may_idle && process.is_moving_changes() {
                 actions.push(Action::Checkpoint(index));
             }
             if self.may_scan(state, process) {
@@ -73,6 +112,8 @@ impl Races {
             if process.worker.is_running() && !has_lease(world, process) {
                 actions.push(Action::Wake(index));
             }
+            let crashed = suspects(world, process).filter(|id| !is_alive(world, *id));
+            actions.extend(crashed.map(|id| Action::Suspect(index, id)));
             if state.faults < bounds.faults && state.disturbances < bounds.disturbances {
                 self.faults(state, process, |fault| actions.push(Action::Fault(index, fault)));
             }
@@ -100,8 +141,12 @@ impl Races {
     }
 
     fn faults(&self, state: &State, process: &Process, mut offer: impl FnMut(Fault)) {
+        let (world, is_exact) = (&state.world, state.world.destination.is_some());
+        suspects(world, process)
+            .filter(|id| is_alive(world, *id))
+            .for_each(|id| offer(Fault::Suspect(id)));
         for (slot, request) in &process.requests {
-            if matches!(**request, Request::Write(_)) {
+            if matches!(**request, Request::Write(_) | Request::Register | Request::Fence(_)) {
                 offer(Fault::LoseAnswer(slot.clone()));
                 offer(Fault::DelayAnswer(slot.clone()));
             }
@@ -119,20 +164,31 @@ impl Races {
             }
         }
         // What befalls a worker that holds and does nothing changes nothing.
-        if process.requests.is_empty() && process.streams.is_empty() && process.in_sink.is_empty() {
+        if process.requests.is_empty() && !process.is_moving_changes() {
             return;
         }
         offer(Fault::Crash);
-        if has_lease(&state.world, process) {
+        if has_lease(world, process) && !is_exact {
             offer(Fault::Expire);
         }
         if process.worker.is_running() {
-            offer(Fault::Lapse);
+            offer(Fault::Lapse { withheld: false });
+            if !process.in_sink.is_empty() {
+                offer(Fault::Lapse { withheld: true });
+            }
+            process.busy_lanes().for_each(|lane| offer(Fault::WithholdCall(lane)));
             offer(Fault::Stop);
+        }
+        for lane in process.busy_lanes() {
+            [false, true].into_iter().for_each(|taken| offer(Fault::FailCall { lane, taken }));
         }
         if !process.in_sink.is_empty() {
             offer(Fault::FailSink { taken: false });
             offer(Fault::FailSink { taken: true });
+            if is_exact {
+                offer(Fault::Doubt(Fate::Committed));
+                offer(Fault::Doubt(Fate::Late));
+            }
         }
     }
 
@@ -152,11 +208,13 @@ impl Races {
             }
             Action::Answer(index, slot) => world.answer(index, &slot),
             Action::Read(index, partition) => {
-                let stream = world.process(index)?.streams.get(&partition)?;
-                state.checkpoints += usize::from(world.server.is_idle(stream));
-                world.read(index, &partition, 1).then_some(())?;
+                let process = world.process(index)?;
+                let stream = process.streams.get(&partition)?;
+                state.checkpoints += usize::from(world.server.is_idle(stream, process.end));
+                world.read(index, &partition, if world.has_lanes { 2 } else { 1 }).then_some(())?;
             }
             Action::Acknowledge(index, partition) => world.acknowledge(index, &partition),
+            Action::EndCall(index, lane) => world.end_call(index, lane),
             Action::Checkpoint(index) => {
                 let before = world.process(index)?.requests.len();
                 world.fire(index, Timer::IdleCheckpoint);
@@ -177,7 +235,23 @@ impl Races {
                 state.disturbances += usize::from(!is_free);
             }
             Action::Wake(index) => world.lapse(index),
+            Action::Suspect(index, id) => {
+                let before = fingerprint(world);
+                world.suspect(index, id);
+                (fingerprint(world) != before).then_some(())?;
+            }
             Action::LandStray(stray) => world.land_stray(stray),
+            Action::LandCommit(late) => world.land_commit(late),
+            Action::CopyTable => {
+                world.story.tell(|| "the store's copy is cut off".to_owned());
+                state.copy = Backup::Taken(world.table.clone());
+            }
+            Action::GoBack => {
+                let Backup::Taken(copy) = std::mem::replace(&mut state.copy, Backup::Used) else {
+                    return None;
+                };
+                world.go_back(copy, self.scenario.twist == Some(Twist::Failover));
+            }
             Action::Fault(index, fault) => {
                 state.faults += 1;
                 state.disturbances += 1;
@@ -191,14 +265,27 @@ impl Races {
                         world.fire(index, Timer::Scan);
                         world.tear_scan(index, tear);
                     }
+                    Fault::Crash if world.destination.is_some() => world.crash(index),
                     // Until its lease expires, a crashed worker is just a paused one.
                     Fault::Crash => {
                         world.crash(index);
                         world.expire(id);
                     }
                     Fault::Expire => world.expire(id),
-                    Fault::Lapse => world.lapse(index),
+                    Fault::Suspect(other) => world.suspect(index, other),
+                    Fault::Doubt(fate) => world.doubt(index, fate),
+                    Fault::Lapse { withheld } => {
+                        world.lapse(index);
+                        if withheld {
+                            world.withhold(index);
+                        }
+                    }
                     Fault::FailSink { taken } => world.fail_sink(index, taken),
+                    Fault::FailCall { lane, taken } => world.fail_call(index, lane, taken, true),
+                    Fault::WithholdCall(lane) => {
+                        world.lapse(index);
+                        world.fail_call(index, lane, false, false);
+                    }
                     Fault::Stop => world.stop(index),
                 }
             }
@@ -225,6 +312,17 @@ fn burials(world: &World) -> impl Iterator<Item = (usize, &Slot)> {
     })
 }
 
+/// The workers that `process` could begin to settle.
+fn suspects<'a>(world: &'a World, process: &'a Process) -> impl Iterator<Item = WorkerId> {
+    let may_settle = world.destination.is_some() && process.worker.is_running();
+    let leases = world.table.workers().map(|(id, _)| id);
+    leases.filter(move |id| may_settle && *id != process.worker.id())
+}
+
+fn is_alive(world: &World, id: WorkerId) -> bool {
+    world.live().any(|(_, process)| process.worker.id() == id)
+}
+
 fn has_lease(world: &World, process: &Process) -> bool {
     world.table.get(&RowKey::Worker(process.worker.id())).is_some()
 }
@@ -246,11 +344,16 @@ impl fmt::Display for Action {
         let (index, deed) = match self {
             Action::Repartition(layout) => return write!(f, "the server moves to {layout:?}"),
             Action::LandStray(stray) => return write!(f, "abandoned write {stray} lands"),
+            Action::LandCommit(late) => return write!(f, "abandoned commit {late} lands"),
+            Action::CopyTable => return f.write_str("the store's copy is cut off"),
+            Action::GoBack => return f.write_str("the store goes back to its copy"),
             Action::Answer(index, slot) => (index, format!("is answered on {}", row(slot))),
             Action::Read(index, partition) => (index, format!("reads {}", partition.range)),
             Action::Acknowledge(index, it) => (index, format!("has {} acknowledged", it.range)),
+            Action::EndCall(index, lane) => (index, format!("has lane {lane} acknowledged")),
             Action::Checkpoint(index) => (index, "begins a checkpoint".to_owned()),
             Action::Scan(index) => (index, "scans".to_owned()),
+            Action::Suspect(index, id) => (index, format!("settles {}", story::Worker(*id))),
             Action::Wake(index) => (index, "wakes".to_owned()),
             Action::Fault(index, fault) => (index, format!("suffers {fault:?}")),
         };

@@ -4,9 +4,11 @@
 //! timing, and keeps time out of the states.
 
 mod actions;
-mod calm;
+mod fault_free;
+mod lanes;
 mod picture;
 pub(crate) mod scenarios;
+mod settling;
 mod trace;
 
 use std::fmt;
@@ -22,10 +24,11 @@ use crate::shared::Shared;
 use crate::world::audit::Guarantee;
 use crate::world::probe::Probe;
 use crate::world::server::{Server, time_of};
+use crate::world::table::Table;
 use crate::world::{World, story};
 use actions::Action;
-use calm::Converging;
-use scenarios::{Scenario, Start};
+use fault_free::Converging;
+use scenarios::{Scenario, Start, Twist};
 
 pub(crate) struct Races {
     scenario: Scenario,
@@ -41,6 +44,15 @@ pub(crate) struct State {
     checkpoints: usize,
     faults: usize,
     disturbances: usize,
+    copy: Backup,
+}
+
+/// The copy of the table to which the store may go back, once.
+#[derive(Clone, PartialEq, Hash)]
+enum Backup {
+    NotTaken,
+    Taken(Table),
+    Used,
 }
 
 impl Races {
@@ -57,6 +69,9 @@ impl Races {
         let start_time =
             time_of(if self.scenario.start == Start::Empty { world.processes.len() } else { 0 });
         let mut config = Config::new(Identity::default(), start_time);
+        if self.scenario.twist == Some(Twist::SecondWorkerEnds) && world.processes.len() == 1 {
+            config.end_time = Some(time_of(0));
+        }
         config.timing = Timing::with_lease(Duration::ZERO);
         let timing = &mut config.timing;
         timing.lease = Duration::from_secs(1);
@@ -89,15 +104,19 @@ impl Model for Races {
             keys: Shared::new(self.keys()),
             log: Shared::new(log.bytes().map(|key| usize::from(key - b'a')).collect()),
             layout: layout(layouts[0]),
-            end,
         };
-        let mut world = World::new(server, self.without);
+        let mut world = World::new(server, end, self.without);
+        if self.scenario.twist == Some(Twist::ExactlyOnce) {
+            world = world.exactly_once();
+        } else if self.scenario.twist == Some(Twist::Lanes) {
+            world = world.with_lanes();
+        }
         for _ in 0..bounds.workers {
             let index = self.start_worker(&mut world);
             if start != Start::Empty {
-                calm::answer_all(&mut world);
+                fault_free::answer_all(&mut world);
                 if index == 0 {
-                    calm::scan(&mut world, index);
+                    fault_free::scan(&mut world, index);
                 }
             }
         }
@@ -107,7 +126,7 @@ impl Model for Races {
             .take(2 * bounds.workers)
             .filter(|_| start == Start::Balanced)
         {
-            calm::scan(&mut world, index);
+            fault_free::scan(&mut world, index);
         }
         let mut repartitions = 0;
         if start == Start::Stuck {
@@ -116,9 +135,10 @@ impl Model for Races {
             let second =
                 world.process(0).and_then(|process| process.streams.keys().nth(1).cloned());
             world.read(0, &second.expect("one worker streams three partitions"), 1);
-            calm::answer_all(&mut world);
+            fault_free::answer_all(&mut world);
         }
-        vec![State { world, repartitions, scans: 0, checkpoints: 0, faults: 0, disturbances: 0 }]
+        let ([scans, checkpoints, faults, disturbances], copy) = ([0; 4], Backup::NotTaken);
+        vec![State { world, repartitions, scans, checkpoints, faults, disturbances, copy }]
     }
 
     fn actions(&self, state: &State, actions: &mut Vec<Action>) {
@@ -152,6 +172,7 @@ impl Model for Races {
             always!(Order),
             always!(OneHolder),
             always!(FewRepeats),
+            always!(ExactlyOnce),
             always!(Watermark),
             Property::always(Guarantee::Convergence.name(), |races: &Self, state: &State| {
                 races.converges(&state.world)
@@ -181,6 +202,12 @@ impl Model for Races {
 impl fmt::Debug for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verdict = self.world.violation.iter().map(ToString::to_string);
-        verdict.chain(story::rows(&self.world.table)).try_for_each(|line| writeln!(f, "{line}"))
+        verdict
+            .chain(story::rows(self.world.table.rows()))
+            .try_for_each(|line| writeln!(f, "{line}"))
     }
+}
+
+pub(crate) fn all_scenarios() -> impl Iterator<Item = &'static Scenario> {
+    [scenarios::SCENARIOS, settling::SCENARIOS, lanes::SCENARIOS].into_iter().flatten()
 }

@@ -3,6 +3,7 @@
 use braidstream_core::KeyRange;
 use braidstream_core::rows::{ConsumerStage, Holder, ShareWrite, StreamState, StreamWrite, Write};
 
+use crate::world::server::time_of;
 use crate::world::{Request, World};
 
 #[derive(Clone, Copy, Debug)]
@@ -17,9 +18,24 @@ pub(crate) struct Scenario {
     pub(crate) end: Option<usize>,
     /// Whether a gap must be seen twice before it is repaired, as it must in real time.
     pub(crate) timed_gaps: bool,
+    pub(crate) twist: Option<Twist>,
     pub(crate) bounds: Bounds,
     /// The race, in words and as a test of a state.
     pub(crate) race: (&'static str, fn(&World) -> bool),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Twist {
+    /// The second worker alone has an end time, at the first change.
+    SecondWorkerEnds,
+    /// At any moment the store goes back to any earlier table, and the workers are told.
+    Failover,
+    /// It goes back while no request is under way, and they are not.
+    Restore,
+    /// The sink has transactions, and only a worker that has settled another deletes its lease.
+    ExactlyOnce,
+    /// The sink has two lanes, and changes are read two at a time.
+    Lanes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,7 +56,7 @@ pub(crate) struct Bounds {
     pub(crate) keys: usize,
     /// Beyond the scenario's own, the server may pick any layout.
     pub(crate) repartitions: usize,
-    /// Scans that lead to anything, before the calm run. It scans as often as it needs.
+    /// Scans that lead to anything, before the run without faults. It scans as often as it needs.
     pub(crate) scans: usize,
     /// Checkpoints and heartbeats, together.
     pub(crate) checkpoints: usize,
@@ -51,7 +67,7 @@ pub(crate) struct Bounds {
     pub(crate) late_burials: usize,
 }
 
-const USUAL: Bounds = Bounds {
+pub(super) const USUAL: Bounds = Bounds {
     workers: 2,
     keys: 2,
     repartitions: 1,
@@ -62,20 +78,21 @@ const USUAL: Bounds = Bounds {
     late_burials: 1,
 };
 
-const SPLIT: Scenario = Scenario {
+pub(super) const SPLIT: Scenario = Scenario {
     name: "split",
     start: Start::Balanced,
     layouts: &["", "b"],
     log: "aa",
     end: None,
     timed_gaps: false,
+    twist: None,
     bounds: USUAL,
     race: ("a child is read while its parent is still leaving", |world| {
         leaving(world).next().is_some() && world.live().any(|(_, it)| !it.in_sink.is_empty())
     }),
 };
 
-pub(crate) const SCENARIOS: &[Scenario] = &[
+pub(super) const SCENARIOS: &[Scenario] = &[
     SPLIT,
     Scenario {
         name: "merge",
@@ -212,10 +229,74 @@ pub(crate) const SCENARIOS: &[Scenario] = &[
         }),
         ..SPLIT
     },
+    Scenario {
+        name: "mixed-fleet",
+        layouts: &["b"],
+        log: "ab",
+        twist: Some(Twist::SecondWorkerEnds),
+        bounds: Bounds { repartitions: 0, scans: 2, checkpoints: 1, disturbances: 2, ..USUAL },
+        race: ("one worker has finished a partition, and the other has no end time", |world| {
+            world.table.streams().any(|(_, row)| {
+                matches!(row.state, StreamState::Held { holder: Holder::Finished(_), .. })
+            })
+        }),
+        ..SPLIT
+    },
+    Scenario {
+        name: "slow-sink",
+        layouts: &["b"],
+        log: "ab",
+        bounds: Bounds { workers: 1, repartitions: 0, checkpoints: 2, ..USUAL },
+        race: ("a heartbeat has come while the sink holds an earlier change", |world| {
+            world.live().any(|(_, process)| {
+                process.in_sink.iter().any(|(partition, held)| {
+                    let stream =
+                        process.streams.get(partition).map(|it| time_of(it.lowest() as usize));
+                    stream > held.back().map(|delivery| delivery.watermark)
+                })
+            })
+        }),
+        ..SPLIT
+    },
+    Scenario {
+        name: "late-checkpoint",
+        log: "a",
+        bounds: Bounds { workers: 1, checkpoints: 1, scans: 0, ..USUAL },
+        race: ("an abandoned checkpoint is on its way to a tombstone", |world| {
+            world.strays.iter().any(|(_, write)| {
+                matches!(write, Write::Stream(range, StreamWrite::Store { .. })
+                    if world.table.stream(range).is_some_and(|row| row.state == StreamState::Gone))
+            })
+        }),
+        ..SPLIT
+    },
+    Scenario {
+        name: "failover",
+        log: "a",
+        twist: Some(Twist::Failover),
+        bounds: Bounds { workers: 1, scans: 0, faults: 0, ..USUAL },
+        race: ("the store has forgotten a split whose child is still in the sink", |world| {
+            is_held(world, &KeyRange::ALL)
+                && world.live().any(|(_, it)| it.in_sink.keys().any(|it| it.range != KeyRange::ALL))
+        }),
+        ..SPLIT
+    },
+    Scenario {
+        name: "restored-backup",
+        log: "a",
+        twist: Some(Twist::Restore),
+        bounds: Bounds { workers: 1, faults: 0, ..USUAL },
+        race: ("a worker reclaims a partition while it reads that partition's children", |world| {
+            writes(world)
+                .any(|write| matches!(write, Write::Stream(_, StreamWrite::Reclaim { .. })))
+                && world.live().any(|(_, process)| process.streams.len() == 2)
+        }),
+        ..SPLIT
+    },
 ];
 
 /// The writes that are under way.
-fn writes(world: &World) -> impl Iterator<Item = &Write> {
+pub(super) fn writes(world: &World) -> impl Iterator<Item = &Write> {
     let requests = world.live().flat_map(|(_, process)| process.requests.values());
     requests.filter_map(|it| if let Request::Write(write) = &**it { Some(write) } else { None })
 }

@@ -20,7 +20,7 @@ impl Told for Races {
             (actions, steps, end) = (fewer, told, world);
         }
         let verdict = end.violation.iter().map(ToString::to_string);
-        (steps, verdict.chain(story::rows(&end.table)).collect())
+        (steps, verdict.chain(story::rows(end.table.rows())).collect())
     }
 }
 
@@ -36,7 +36,7 @@ impl Races {
         }
         let steps = state.world.story.take();
         (!self.converges(&state.world) || state.world.violation.is_some()).then_some(())?;
-        Some((steps, *self.calm_run(state.world).err()?))
+        Some((steps, *self.run_without_faults(state.world).err()?))
     }
 }
 

@@ -3,14 +3,15 @@
 //! The actors are the machines that ship; only the two stores are modelled. Every order of their
 //! steps is tried, on a new table and on an old one, with the collector either collecting or
 //! dropping, and with one fault anywhere: a crash, a lost reply, a late request or a failed write.
+//! Two more scenes have a writer that needs the table to exist, and a list that is being trimmed.
 
 mod state;
 mod story;
 
-use braidstream_snapshot::protocol::{Collect, Reply, Request};
+use braidstream_snapshot::protocol::{Collect, Reply, Request, Trim};
 use stateright::{Model, Property};
 
-use state::{ACTORS, Actor, Event, Fault, File, Job, State};
+use state::{ACTORS, Actor, Event, Fault, File, Job, Scene, State};
 
 #[derive(Debug, Default)]
 pub(crate) struct SnapshotCommit {
@@ -26,6 +27,8 @@ enum Flaw {
     CollectorDoesNotBump,
     SwapIgnoresTheVersion,
     DropsAreNotCounted,
+    RepeatsAreNotRecognised,
+    TheTableNeedNotExist,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,9 +43,16 @@ impl Model for SnapshotCommit {
     type Action = Action;
 
     fn init_states(&self) -> Vec<State> {
-        let collectors =
-            |is_old| [Collect::garbage(), Collect::everything()].map(|it| State::new(is_old, it));
-        [false, true].into_iter().flat_map(collectors).collect()
+        let [collect, drop] = [Collect::garbage(), Collect::everything()].map(Job::Collect);
+        let scenes = [
+            (Scene::NewTable, collect.clone()),
+            (Scene::NewTable, drop.clone()),
+            (Scene::OldTable, collect),
+            (Scene::OldTable, drop.clone()),
+            (Scene::MustExist, drop),
+            (Scene::List, Job::Trim(Trim::new())),
+        ];
+        scenes.map(|(scene, collector)| State::new(scene, collector, self.flaw)).into()
     }
 
     fn actions(&self, state: &State, actions: &mut Vec<Action>) {
@@ -86,7 +96,10 @@ impl Model for SnapshotCommit {
     fn properties(&self) -> Vec<Property<Self>> {
         vec![
             Property::always("the handle's file exists", |_, state: &State| {
-                state.handle.is_none_or(|file| state.files.contains_key(&file))
+                state.named().all(|file| state.files.contains_key(file))
+            }),
+            Property::always("no commit lands twice", |_, state: &State| {
+                state.event != Some(Event::LandedTwice)
             }),
             Property::always("no acknowledged offset is lost", |_, state: &State| {
                 state.holds_what_was_acknowledged()
@@ -118,6 +131,9 @@ impl Model for SnapshotCommit {
             Property::sometimes("an unanswered swap lands late", |_, state: &State| {
                 state.event == Some(Event::LateSwapLanded)
             }),
+            Property::sometimes("a trim removes a writer's entry", |_, state: &State| {
+                state.scene == Scene::List && state.acknowledged == 0b111 && state.kept.is_empty()
+            }),
             Property::sometimes("a drop fails a commit", |_, state: &State| {
                 state.event == Some(Event::CommitDropped)
             }),
@@ -139,7 +155,7 @@ mod tests {
     fn the_protocol_keeps_its_promises() {
         let checker = SnapshotCommit::default().checker().spawn_dfs().join();
         checker.assert_properties();
-        assert_eq!(checker.unique_state_count(), 223_270);
+        assert_eq!(checker.unique_state_count(), 314_241);
     }
 
     /// The shortest story in which the flaw breaks the property.
@@ -160,6 +176,18 @@ mod tests {
     fn a_swap_that_ignores_the_version_loses_an_offset() {
         let story = story(Flaw::SwapIgnoresTheVersion, "no acknowledged offset is lost");
         assert_eq!(story.iter().filter(|line| line.contains("swaps")).count(), 2, "{story:#?}");
+    }
+
+    #[test]
+    fn a_repeat_that_is_not_recognised_undoes_a_newer_commit() {
+        let story = story(Flaw::RepeatsAreNotRecognised, "no commit lands twice");
+        assert_eq!(story.iter().filter(|line| line.contains("swaps")).count(), 3, "{story:#?}");
+    }
+
+    #[test]
+    fn a_plain_commit_after_a_drop_brings_the_table_back() {
+        let story = story(Flaw::TheTableNeedNotExist, "no commit outlives a drop");
+        assert!(story[0].starts_with("the collector"), "{story:#?}");
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use braidstream_snapshot::protocol::{
-    Collect, Commit, Handle, Machine, Outcome, Read, Reply, Request, Seen, Version,
+    Collect, Commit, Handle, Machine, Outcome, Read, Reply, Request, Seen, Trim, Version,
 };
 
 use super::Flaw;
@@ -17,6 +17,16 @@ pub(crate) enum Actor {
 
 pub(super) const ACTORS: [Actor; 4] =
     [Actor::Writer(0), Actor::Writer(1), Actor::Reader, Actor::Collector];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Scene {
+    NewTable,
+    OldTable,
+    /// An old table, whose writers must not bring it back.
+    MustExist,
+    /// An old table whose handle keeps its earlier files, as Fluss's list does.
+    List,
+}
 
 /// Writer 0 writes A1, A2 and so on. The old table starts with C1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,6 +51,7 @@ pub(super) enum Job {
     Commit(Commit<File>),
     Read(Read<File>),
     Collect(Collect<File>),
+    Trim(Trim<File>),
     Over,
 }
 
@@ -49,6 +60,8 @@ pub(super) struct Process {
     pub(super) job: Job,
     /// What it last read.
     offsets: Offsets,
+    /// The files of the list that it last read, oldest first.
+    listed: Vec<File>,
     files_written: u8,
     /// Whether the table had been dropped, and what had been acknowledged, at its first step.
     pub(super) began: Option<(bool, Offsets)>,
@@ -58,7 +71,9 @@ pub(super) struct Process {
 pub(super) struct HandleWrite {
     request: Request<File>,
     pub(super) file: Option<File>,
-    began_before_drop: bool,
+    kept: Vec<File>,
+    is_commit: bool,
+    must_not_outlive_drop: bool,
 }
 
 /// Things that the properties ask about, noted in the step in which they happen.
@@ -67,6 +82,7 @@ pub(super) enum Event {
     ReadFailed,
     StaleRead,
     Resurrection,
+    LandedTwice,
     CommitDropped,
     FileVanished,
     LateSwapLanded,
@@ -75,8 +91,11 @@ pub(super) enum Event {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct State {
+    pub(super) scene: Scene,
     pub(super) version: Version,
     pub(super) handle: Option<File>,
+    /// The earlier files of a list.
+    pub(super) kept: Vec<File>,
     pub(super) files: BTreeMap<File, Offsets>,
     pub(super) late: Option<HandleWrite>,
     pub(super) processes: [Process; 4],
@@ -99,7 +118,7 @@ impl Actor {
 
 impl Process {
     fn new(job: Job) -> Self {
-        Self { job, offsets: 0, files_written: 0, began: None }
+        Self { job, offsets: 0, listed: Vec::new(), files_written: 0, began: None }
     }
 
     fn request(&self) -> Option<Request<File>> {
@@ -107,6 +126,7 @@ impl Process {
             Job::Commit(machine) => Some(machine.request()),
             Job::Read(machine) => Some(machine.request()),
             Job::Collect(machine) => Some(machine.request()),
+            Job::Trim(machine) => Some(machine.request()),
             Job::Over => None,
         }
     }
@@ -116,33 +136,44 @@ impl Process {
             Job::Commit(machine) => machine.advance(reply),
             Job::Read(machine) => machine.advance(reply),
             Job::Collect(machine) => machine.advance(reply),
+            Job::Trim(machine) => machine.advance(reply),
             Job::Over => {}
         }
     }
 
-    fn last_file(&self, actor: Actor) -> Option<File> {
-        let Actor::Writer(author) = actor else { return None };
-        Some(File { author, attempt: self.files_written })
+    /// The handle that its next swap installs. A trim keeps only the last file.
+    fn next_handle(&self, actor: Actor) -> Handle<File> {
+        let Actor::Writer(author) = actor else {
+            return Handle { current: self.listed.last().copied(), others: Vec::new() };
+        };
+        let current = Some(File { author, attempt: self.files_written });
+        Handle { current, others: self.listed.clone() }
     }
 }
 
 impl State {
-    pub(super) fn new(is_old_table: bool, collector: Collect<File>) -> Self {
-        let handle = is_old_table.then_some(File { author: 2, attempt: 1 });
+    pub(super) fn new(scene: Scene, collector: Job, flaw: Flaw) -> Self {
+        let handle = (scene != Scene::NewTable).then_some(File { author: 2, attempt: 1 });
         let offsets = handle.map_or(0, |file| 1 << file.author);
-        let writer = || Job::Commit(Commit::new());
+        let must_exist = scene == Scene::MustExist && flaw != Flaw::TheTableNeedNotExist;
+        let writer = || Job::Commit(if must_exist { Commit::to_existing() } else { Commit::new() });
         Self {
+            scene,
             version: Version::default(),
             handle,
+            kept: Vec::new(),
             files: handle.map(|file| (file, offsets)).into_iter().collect(),
             late: None,
-            processes: [writer(), writer(), Job::Read(Read::new()), Job::Collect(collector)]
-                .map(Process::new),
+            processes: [writer(), writer(), Job::Read(Read::new()), collector].map(Process::new),
             has_had_fault: false,
             was_dropped: false,
             acknowledged: offsets,
             event: None,
         }
+    }
+
+    pub(super) fn named(&self) -> impl Iterator<Item = &File> {
+        self.kept.iter().chain(&self.handle)
     }
 
     fn process(&mut self, actor: Actor) -> &mut Process {
@@ -175,10 +206,13 @@ impl State {
     fn serve(&mut self, actor: Actor, flaw: Flaw) -> Option<Reply<File>> {
         let now = (self.was_dropped, if actor == Actor::Reader { self.acknowledged } else { 0 });
         self.process(actor).began.get_or_insert(now);
-        let naming = |file| Handle { current: Some(file), others: Vec::new() };
         Some(match self.request(actor)? {
             Request::ReadHandle => {
-                self.process(actor).offsets = 0;
+                let lists = self.scene == Scene::List && actor != Actor::Reader;
+                let listed = self.named().filter(|_| lists).copied().collect();
+                let process = self.process(actor);
+                (process.offsets, process.listed) = (0, listed);
+                let naming = |file| Handle { current: Some(file), others: self.kept.clone() };
                 Reply::Handle(Seen { version: self.version, handle: self.handle.map(naming) })
             }
             Request::ReadFile(file) => match self.files.get(&file) {
@@ -194,14 +228,16 @@ impl State {
             Request::WriteFile => {
                 let process = self.process(actor);
                 let (offsets, own) = (std::mem::take(&mut process.offsets), 1 << actor.index());
-                if offsets & own != 0 {
+                if offsets & own != 0 && flaw != Flaw::RepeatsAreNotRecognised {
                     return Some(Reply::Unchanged);
                 }
                 process.files_written += 1;
-                let file = process.last_file(actor)?;
-                self.files.insert(file, offsets | own);
-                Reply::Written(naming(file))
+                let handle = process.next_handle(actor);
+                self.files.insert(handle.current?, offsets | own);
+                Reply::Written(handle)
             }
+            Request::Shorten if self.process(actor).listed.len() < 2 => Reply::Unchanged,
+            Request::Shorten => Reply::Written(self.process(actor).next_handle(actor)),
             Request::ListFiles => Reply::Listed(self.files.keys().copied().collect()),
             Request::Delete(files) => {
                 let is_about_to_swap = |file: &File| {
@@ -222,9 +258,16 @@ impl State {
     fn handle_write(&self, actor: Actor) -> Option<HandleWrite> {
         let process = &self.processes[actor.index()];
         let request = process.request()?;
-        let began_before_drop = matches!(process.began, Some((false, _)));
-        matches!(request, Request::Swap(_) | Request::Bump(_) | Request::Remove(_))
-            .then(|| HandleWrite { request, file: process.last_file(actor), began_before_drop })
+        let Handle { current: file, others: kept } = process.next_handle(actor);
+        let is_write = matches!(request, Request::Swap(_) | Request::Bump(_) | Request::Remove(_));
+        is_write.then(|| HandleWrite {
+            request,
+            file,
+            kept,
+            is_commit: matches!(actor, Actor::Writer(_)),
+            must_not_outlive_drop: self.scene == Scene::MustExist
+                || matches!(process.began, Some((false, _))),
+        })
     }
 
     pub(super) fn write_handle(&mut self, write: &HandleWrite, flaw: Flaw) -> Reply<File> {
@@ -232,9 +275,13 @@ impl State {
             Request::Swap(expected)
                 if expected == self.version || flaw == Flaw::SwapIgnoresTheVersion =>
             {
-                self.handle = write.file;
-                self.event =
-                    (self.was_dropped && write.began_before_drop).then_some(Event::Resurrection);
+                let own = write.file.filter(|_| write.is_commit).map_or(0, |it| 1 << it.author);
+                self.event = if self.was_dropped && write.must_not_outlive_drop {
+                    Some(Event::Resurrection)
+                } else {
+                    (self.stored() & own != 0).then_some(Event::LandedTwice)
+                };
+                (self.handle, self.kept) = (write.file, write.kept.clone());
             }
             Request::Bump(_) if flaw == Flaw::CollectorDoesNotBump => return Reply::Done,
             Request::Bump(expected) if expected == self.version => {}
@@ -280,12 +327,15 @@ impl State {
         }
     }
 
-    pub(super) fn holds_what_was_acknowledged(&self) -> bool {
-        let stored = self.handle.and_then(|file| self.files.get(&file));
-        self.acknowledged & !stored.unwrap_or(&0) == 0
+    fn stored(&self) -> Offsets {
+        self.handle.and_then(|file| self.files.get(&file)).copied().unwrap_or(0)
     }
 
-    /// Once everyone is done, one more collection must leave only the handle's file.
+    pub(super) fn holds_what_was_acknowledged(&self) -> bool {
+        self.acknowledged & !self.stored() == 0
+    }
+
+    /// Once everyone is done, one more collection must leave only the handle's files.
     pub(super) fn can_be_cleaned(&self, flaw: Flaw) -> bool {
         if self.processes.iter().any(|process| process.job != Job::Over) {
             return true;
@@ -293,6 +343,6 @@ impl State {
         let mut state = self.clone();
         state.process(Actor::Collector).job = Job::Collect(Collect::garbage());
         while state.step(Actor::Collector, flaw).is_some() {}
-        state.files.keys().eq(&state.handle)
+        state.files.keys().all(|file| state.named().any(|named| named == file))
     }
 }

@@ -24,6 +24,7 @@ fn describe(request: &Request<File>) -> String {
         Request::ReadHandle => "reads the handle".to_owned(),
         Request::ReadFile(file) => format!("reads {file}"),
         Request::WriteFile => "merges its offset and writes a new file".to_owned(),
+        Request::Shorten => "leaves the older files out of the list".to_owned(),
         Request::ListFiles => "lists the files".to_owned(),
         Request::Swap(version) => at("swaps", version),
         Request::Bump(version) => at("bumps", version),
@@ -83,7 +84,7 @@ impl fmt::Display for File {
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (version, named) = (self.version.stamp, listed(self.handle));
+        let (version, named) = (self.version.stamp, listed(self.named()));
         let files = listed(
             self.files.iter().map(|(file, offsets)| format!("{file}({})", authors(*offsets))),
         );

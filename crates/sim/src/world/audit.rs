@@ -21,8 +21,10 @@ pub(crate) enum Guarantee {
     Order,
     OneHolder,
     FewRepeats,
+    ExactlyOnce,
     Watermark,
     Convergence,
+    Progress,
 }
 
 impl Guarantee {
@@ -32,8 +34,10 @@ impl Guarantee {
             Self::Order => "order",
             Self::OneHolder => "one-holder",
             Self::FewRepeats => "few-repeats",
+            Self::ExactlyOnce => "exactly-once",
             Self::Watermark => "watermark",
             Self::Convergence => "convergence",
+            Self::Progress => "progress",
         }
     }
 
@@ -65,25 +69,27 @@ pub(crate) struct Ledger {
     delivered_by: Vec<Option<WorkerId>>,
     /// The workers that crashed, lost their lease or had a sink call fail.
     excused: BTreeSet<WorkerId>,
+    /// Whether nothing excuses a repeat.
+    is_strict: bool,
 }
 
 /// A record, as the audit sees it.
-struct Record<'a> {
-    range: &'a KeyRange,
-    generation: Generation,
+pub(crate) struct Record<'a> {
+    pub(crate) range: &'a KeyRange,
+    pub(crate) generation: Generation,
     is_held: bool,
     /// `None` for a tombstone.
-    cursor: Option<Cow<'a, Cursor>>,
+    pub(crate) cursor: Option<Cow<'a, Cursor>>,
 }
 
 impl Ledger {
-    pub(crate) fn new(keys: usize) -> Self {
+    pub(crate) fn new(keys: usize, is_strict: bool) -> Self {
         let (received, heard) = (vec![0; keys], vec![Timestamp::default(); keys]);
-        Self { received, heard, delivered_by: Vec::new(), excused: BTreeSet::new() }
+        Self { received, heard, delivered_by: Vec::new(), excused: BTreeSet::new(), is_strict }
     }
 
     pub(crate) fn excuse(&mut self, worker: WorkerId) {
-        self.excused.insert(worker);
+        self.excused.extend((!self.is_strict).then_some(worker));
         for by in &mut self.delivered_by {
             by.take_if(|by| *by == worker);
         }
@@ -106,7 +112,12 @@ impl Ledger {
             let (late, early) = (change(server, first), change(server, place));
             return Err(Guarantee::Order.broken(format!("{early} has arrived before {late}")));
         }
+        let is_repeat = place < self.received[key];
         self.received[key] = self.received[key].max(place + 1);
+        if self.is_strict {
+            let how = || format!("{} has been committed again", change(server, place));
+            return if is_repeat { Err(Guarantee::ExactlyOnce.broken(how())) } else { Ok(()) };
+        }
         self.delivered_by.resize(server.log.len(), None);
         match self.delivered_by[place] {
             _ if self.excused.contains(&from) => {}
@@ -140,7 +151,7 @@ impl Ledger {
         table: &Table,
         within: &KeyRange,
     ) -> Result<(), Violation> {
-        let records = records(table, within);
+        let records = records(table.rows(), within);
         for index in server.keys_in(within) {
             let key = &server.keys[index];
             let holding = || records.iter().filter(|record| record.range.contains(key));
@@ -208,13 +219,26 @@ pub(crate) fn owner(row: Option<&Row>) -> Option<WorkerId> {
     }
 }
 
-fn records<'a>(table: &'a Table, within: &KeyRange) -> Vec<Record<'a>> {
+/// The watermark of a held StreamPartition row.
+pub(crate) fn held_at(row: Option<&Row>) -> Option<Timestamp> {
+    let Row::Stream(row) = row? else { return None };
+    if let StreamState::Held { position, .. } = &row.state {
+        Some(position.watermark)
+    } else {
+        None
+    }
+}
+
+pub(crate) fn records<'a>(
+    rows: impl IntoIterator<Item = (&'a RowKey, &'a Row)>,
+    within: &KeyRange,
+) -> Vec<Record<'a>> {
     let tokens = |tokens| Some(Cow::Owned(Cursor::Tokens(tokens)));
     let mut records = Vec::new();
     let mut add = |range, generation, is_held, cursor| {
         records.push(Record { range, generation, is_held, cursor });
     };
-    for row in table.rows() {
+    for row in rows {
         match row {
             (_, Row::Consumer(row)) => {
                 let ConsumerStage::Starting(seeds) = &row.stage else { continue };

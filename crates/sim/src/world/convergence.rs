@@ -9,18 +9,20 @@ use super::story::change;
 impl World {
     /// Why the world has not converged, or `None` if it has.
     pub(crate) fn unsettled(&self) -> Option<String> {
-        let limit = self.server.readable().end;
+        let limit = self.server.limit(self.end);
         let missing = |key| self.ledger.first_missing(&self.server, &self.table, key, limit);
         let undelivered = || {
             let place = (0..self.server.keys.len()).find_map(missing)?;
             Some(format!("{} never reaches the sink", change(&self.server, place)))
         };
-        if self.server.end.is_some() {
+        if self.end.is_some() {
             let all_gone = self.finished && self.live().next().is_none();
             return undelivered()
                 .or_else(|| (!all_gone).then(|| "the workers never exit".to_owned()));
         }
-        self.unstreamed()
+        let is_ending = self.live().any(|(_, process)| process.end.is_some());
+        (is_ending.then(|| "the worker with an end time never exits".to_owned()))
+            .or_else(|| self.unstreamed())
             .or_else(|| self.leftover())
             .or_else(undelivered)
             .or_else(|| self.unbalanced())

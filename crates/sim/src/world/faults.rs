@@ -3,8 +3,9 @@
 use braidstream_core::rows::{Row, RowKey, WorkerWrite, Write};
 use braidstream_core::{Event, Timer, WorkerId};
 
-use super::table::Tear;
+use super::table::{Table, Tear};
 use super::{Request, Slot, World, story};
+use crate::safeguard::Safeguard;
 use crate::shared::Shared;
 
 impl World {
@@ -12,6 +13,11 @@ impl World {
     pub(crate) fn lose_answer(&mut self, index: usize, slot: &Slot) {
         self.carry_out(index, slot);
         self.tell(index, || "loses the answer".to_owned());
+        // That alone is never sent twice.
+        if *slot == Slot::Register {
+            self.process_mut(index).map(|process| process.requests.remove(slot));
+            self.handle(index, Event::Registered(false), None);
+        }
     }
 
     /// A request is carried out now, and answered later.
@@ -61,6 +67,27 @@ impl World {
     pub(crate) fn lapse(&mut self, index: usize) {
         self.tell(index, || "finds that its lease has lapsed".to_owned());
         self.fire(index, Timer::Lease);
+    }
+
+    /// The sink finds that the lease has lapsed, and sends nothing of what it holds.
+    pub(crate) fn withhold(&mut self, index: usize) {
+        self.tell(index, || "has its sink give up what it holds".to_owned());
+        self.process_mut(index).map(|process| std::mem::take(&mut process.in_sink));
+        self.handle(index, Event::Withheld, None);
+    }
+
+    /// The store goes back to an earlier table. In a failover, its adapters notice.
+    pub(crate) fn go_back(&mut self, table: Table, is_failover: bool) {
+        self.story.tell(|| "the store goes back to its copy".to_owned());
+        self.table = table;
+        for (index, id) in Vec::from_iter(self.live().map(|(index, it)| (index, it.worker.id()))) {
+            self.ledger.edit().excuse(id);
+            if is_failover && self.without != Some(Safeguard::Epoch) {
+                self.handle(index, Event::StoreReplaced, None);
+            }
+        }
+        // They were on their way to the old server.
+        self.strays.clear();
     }
 
     pub(crate) fn stop(&mut self, index: usize) {

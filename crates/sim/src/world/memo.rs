@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use braidstream_core::{Command, Event, Moment, Worker};
+use braidstream_core::{Event, Moment, Output, Worker};
 
 use super::probe::Probe;
 use crate::shared::{Shared, fingerprint};
@@ -14,31 +14,26 @@ use crate::shared::{Shared, fingerprint};
 /// A worker takes some kilobytes, so this keeps a thread under about 100 MiB.
 const MOST_STEPS: usize = 10_000;
 
-type Step = (Shared<Worker<Probe>>, Vec<Command>);
+type Step = (Shared<Worker<Probe>>, Vec<Output>);
 
 thread_local! {
     static STEPS: RefCell<HashMap<u64, Step, foldhash::fast::FixedState>> = RefCell::default();
 }
 
-pub(super) fn handle(
-    worker: &mut Shared<Worker<Probe>>,
-    now: Moment,
-    event: Event,
-) -> Vec<Command> {
+pub(super) fn handle(worker: &mut Shared<Worker<Probe>>, now: Moment, event: Event) -> Vec<Output> {
     // Where the clock runs, no step comes twice.
     if !now.is_zero() {
-        return worker.edit().handle(now, event);
+        return worker.edit().step(now, event);
     }
     STEPS.with_borrow_mut(|steps| {
         if steps.len() >= MOST_STEPS {
             steps.clear();
         }
-        let (after, commands) =
-            steps.entry(fingerprint(&(&*worker, &event))).or_insert_with(|| {
-                let commands = worker.edit().handle(now, event);
-                (worker.clone(), commands)
-            });
+        let (after, outputs) = steps.entry(fingerprint(&(&*worker, &event))).or_insert_with(|| {
+            let outputs = worker.edit().step(now, event);
+            (worker.clone(), outputs)
+        });
         worker.clone_from(after);
-        commands.clone()
+        outputs.clone()
     })
 }

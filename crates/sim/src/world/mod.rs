@@ -5,7 +5,10 @@
 
 pub(crate) mod audit;
 mod convergence;
+pub(crate) mod destination;
+mod driver;
 mod faults;
+mod lanes;
 mod memo;
 pub(crate) mod probe;
 pub(crate) mod server;
@@ -16,13 +19,15 @@ use std::collections::{BTreeMap, VecDeque};
 
 use braidstream_core::rows::{Row, RowKey, StreamWrite, WorkerWrite, Write};
 use braidstream_core::{
-    Close, Command, Config, Ending, Event, Moment, Partition, Timer, Timestamp, Worker, WorkerId,
+    Close, Config, Event, Moment, Partition, Receipt, Timer, Timestamp, Worker, WorkerId,
 };
 use braidstream_emulator::{Bookmark, Layout};
 
 use crate::safeguard::Safeguard;
 use crate::shared::Shared;
 use audit::{Guarantee, Ledger, Violation};
+use destination::{Destination, Fate};
+use lanes::Lanes;
 use probe::Probe;
 use server::{Message, Place, Server};
 use story::{Story, list};
@@ -31,11 +36,16 @@ use table::{Table, Tear};
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct World {
     pub(crate) server: Server,
+    /// The last place that a worker asks for, unless it has an end time of its own.
+    pub(crate) end: Option<Place>,
     pub(crate) table: Table,
     /// Every process that was ever started; `None` once it has crashed or exited.
     pub(crate) processes: Vec<Option<Shared<Process>>>,
     /// Writes that their worker has abandoned, and that may yet reach the store.
     pub(crate) strays: Vec<(WorkerId, Write)>,
+    /// The sink's transactions, if the workers deliver exactly once.
+    pub(crate) destination: Option<Shared<Destination>>,
+    pub(crate) has_lanes: bool,
     ledger: Shared<Ledger>,
     /// Whether a worker has exited because every key had reached the end time.
     pub(crate) finished: bool,
@@ -50,10 +60,24 @@ pub(crate) struct World {
 pub(crate) struct Process {
     pub(crate) worker: Shared<Worker<Probe>>,
     pub(crate) now: Moment,
+    pub(crate) end: Option<Place>,
     pub(crate) requests: BTreeMap<Slot, Shared<Request>>,
     pub(crate) streams: BTreeMap<Partition, Shared<Bookmark>>,
     /// What the sink has been handed and has not received yet. Partitions may overtake each other.
     pub(crate) in_sink: BTreeMap<Partition, VecDeque<Delivery>>,
+    /// With several lanes, that is here instead.
+    pub(crate) lanes: Option<Box<Lanes>>,
+}
+
+impl Process {
+    pub(crate) fn busy_lanes(&self) -> impl Iterator<Item = usize> {
+        self.lanes.iter().flat_map(|lanes| lanes.busy())
+    }
+
+    /// Whether it reads anything, or its sink holds anything.
+    pub(crate) fn is_moving_changes(&self) -> bool {
+        !self.streams.is_empty() || !self.in_sink.is_empty() || self.busy_lanes().next().is_some()
+    }
 }
 
 /// Names a request. A worker has at most one of each under way.
@@ -63,6 +87,8 @@ pub(crate) enum Slot {
     Row(RowKey),
     Scan,
     Watch,
+    Register,
+    Fence(WorkerId),
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -72,22 +98,28 @@ pub(crate) enum Request {
     /// With the rows that it has read already, if it is no snapshot.
     Scan(Option<(Tear, Vec<(RowKey, Row)>)>),
     Watch,
+    Register,
+    Fence(WorkerId),
     /// It has been carried out, and this answer is on its way.
     Answered(Event),
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct Delivery {
-    from: WorkerId,
+    pub(crate) from: WorkerId,
     changes: Vec<Place>,
-    watermark: Timestamp,
+    receipt: Option<Receipt>,
+    pub(crate) watermark: Timestamp,
 }
 
 impl World {
-    pub(crate) fn new(server: Server, without: Option<Safeguard>) -> Self {
+    pub(crate) fn new(server: Server, end: Option<Place>, without: Option<Safeguard>) -> Self {
         Self {
-            ledger: Shared::new(Ledger::new(server.keys.len())),
+            ledger: Shared::new(Ledger::new(server.keys.len(), false)),
+            destination: None,
+            has_lanes: false,
             server,
+            end,
             table: Table::default(),
             processes: Vec::new(),
             strays: Vec::new(),
@@ -96,6 +128,11 @@ impl World {
             violation: None,
             story: Story::default(),
         }
+    }
+
+    pub(crate) fn exactly_once(self) -> Self {
+        let ledger = Shared::new(Ledger::new(self.server.keys.len(), true));
+        Self { ledger, destination: Some(Shared::default()), ..self }
     }
 
     pub(crate) fn live(&self) -> impl Iterator<Item = (usize, &Process)> {
@@ -112,16 +149,20 @@ impl World {
 
     pub(crate) fn start_worker(&mut self, mut config: Config, mut planner: Probe) -> usize {
         let index = self.processes.len();
-        config.end_time = self.server.end.map(server::time_of);
+        let end = config.end_time.map(server::place_at).or(self.end);
+        config.end_time = end.map(server::time_of);
+        config.exactly_once = self.destination.is_some();
         if self.without == Some(Safeguard::Reconciler) {
             planner = planner.without_repairs();
         }
         self.processes.push(Some(Shared::new(Process {
             worker: Shared::new(Worker::new(config, story::Worker::first_of(index), planner)),
             now: Moment::ZERO,
+            end,
             requests: BTreeMap::new(),
             streams: BTreeMap::new(),
             in_sink: BTreeMap::new(),
+            lanes: self.has_lanes.then(Box::default),
         })));
         self.tell(index, || "starts".to_owned());
         index
@@ -167,6 +208,11 @@ impl World {
                     })
                     .collect(),
             ),
+            Request::Register => {
+                self.register(id);
+                Event::Registered(true)
+            }
+            Request::Fence(worker) => Event::Fenced(*worker, self.fence(id, *worker)),
             Request::Answered(answer) => {
                 self.tell(index, || "gets its late answer".to_owned());
                 answer.clone()
@@ -176,7 +222,8 @@ impl World {
 
     /// Applies a write to the table, and audits the table afterwards.
     fn write(&mut self, writer: WorkerId, write: &Write) -> Option<Row> {
-        let holder = audit::owner(self.table.get(&write.key()));
+        let old = self.table.get(&write.key());
+        let (holder, held_at) = (audit::owner(old), audit::held_at(old));
         let watermark = self.table.consumer().map(|consumer| consumer.watermark);
         let (answer, changed) = self.table.apply(write, self.without);
         let who = story::Worker(writer);
@@ -194,6 +241,11 @@ impl World {
                     format!("{who} has changed the position of {range}, which it does not hold");
                 self.audit(Err(Guarantee::OneHolder.broken(how)));
             }
+            Write::Stream(range, StreamWrite::Settle { .. })
+                if audit::held_at(answer.as_ref()) < held_at =>
+            {
+                self.audit(Err(Guarantee::Watermark.broken(format!("that of {range} went back"))));
+            }
             _ => {}
         }
         if let Some(keys) = table::reach(write) {
@@ -209,7 +261,8 @@ impl World {
     pub(crate) fn read(&mut self, index: usize, partition: &Partition, most: usize) -> bool {
         let Some(process) = self.process(index) else { return false };
         let stream = process.streams.get(partition);
-        let Some((message, after)) = stream.and_then(|it| self.server.next(it, most)) else {
+        let Some((message, after)) = stream.and_then(|it| self.server.next(it, process.end, most))
+        else {
             return false;
         };
         let (from, range) = (process.worker.id(), &partition.range);
@@ -224,7 +277,8 @@ impl World {
             Message::Changes(changes, progress) => {
                 let names = changes.iter().map(|place| story::change(&self.server, *place));
                 self.story.tell(|| format!("{who} reads {} from {range}", list(names)));
-                let delivery = Delivery { from, changes, watermark: progress.watermark };
+                let delivery =
+                    Delivery { from, changes, receipt: None, watermark: progress.watermark };
                 self.handle(index, Event::Read(partition.clone(), progress), Some(delivery));
             }
             Message::Heartbeat(progress) => {
@@ -248,22 +302,30 @@ impl World {
 
     /// The sink receives and acknowledges the oldest delivery of a partition.
     pub(crate) fn acknowledge(&mut self, index: usize, partition: &Partition) {
-        if self.receive(index, partition) && self.without != Some(Safeguard::AckBeforeCheckpoint) {
-            self.handle(index, Event::Acknowledged(partition.clone()), None);
+        match self.receive(index, partition) {
+            Some(true) if self.without != Some(Safeguard::AckBeforeCheckpoint) => {
+                self.handle(index, Event::Acknowledged(partition.clone()), None);
+            }
+            Some(false) => self.doubt(index, Fate::Committed),
+            _ => {}
         }
     }
 
-    fn receive(&mut self, index: usize, partition: &Partition) -> bool {
-        let Some(in_sink) = self.process_mut(index).map(|process| &mut process.in_sink) else {
-            return false;
-        };
-        let Some(delivery) = in_sink.get_mut(partition).and_then(VecDeque::pop_front) else {
-            return false;
-        };
+    /// Says whether the sink took it, if there was one.
+    fn receive(&mut self, index: usize, partition: &Partition) -> Option<bool> {
+        let in_sink = &mut self.process_mut(index)?.in_sink;
+        let delivery = in_sink.get_mut(partition)?.pop_front()?;
         if in_sink[partition].is_empty() {
             in_sink.remove(partition);
         }
-        let Delivery { from, changes, watermark } = delivery;
+        Some(self.commit(partition, delivery))
+    }
+
+    fn commit(&mut self, partition: &Partition, delivery: Delivery) -> bool {
+        if !self.admit(&delivery) {
+            return false;
+        }
+        let Delivery { from, changes, watermark, .. } = delivery;
         let names = changes.iter().map(|place| story::change(&self.server, *place));
         self.story.tell(|| format!("the sink takes {} from {}", list(names), story::Worker(from)));
         let ledger = self.ledger.edit();
@@ -272,66 +334,6 @@ impl World {
             changes.iter().try_for_each(|at| ledger.receive(&self.server, &self.table, *at, from));
         self.audit(outcome);
         true
-    }
-
-    /// Gives the real worker an event, and does with its commands what the real driver does.
-    fn handle(&mut self, index: usize, event: Event, mut read: Option<Delivery>) {
-        let Some(process) = self.processes[index].as_mut().map(Shared::edit) else { return };
-        let (id, mut afterwards) = (process.worker.id(), Vec::new());
-        for command in memo::handle(&mut process.worker, process.now, event) {
-            let mut request = |slot, request| process.requests.insert(slot, Shared::new(request));
-            match command {
-                Command::ListPartitions => drop(request(Slot::List, Request::List)),
-                Command::Write(write) => {
-                    let other = request(Slot::Row(write.key()), Request::Write(write));
-                    assert!(other.is_none(), "two writes to one row are under way");
-                }
-                Command::Scan => drop(request(Slot::Scan, Request::Scan(None))),
-                Command::Watch => drop(request(Slot::Watch, Request::Watch)),
-                Command::Abandon => {
-                    for request in std::mem::take(&mut process.requests).values() {
-                        if let Request::Write(write) = &**request {
-                            self.strays.push((id, write.clone()));
-                        }
-                    }
-                    self.strays.sort();
-                    self.strays.dedup();
-                }
-                Command::Open(partition, cursor) => match Server::open(&partition.range, &cursor) {
-                    Ok(stream) => drop(process.streams.insert(partition, Shared::new(stream))),
-                    Err(error) => {
-                        afterwards.push(Afterwards::Stuck(format!("is refused: {error}")))
-                    }
-                },
-                Command::Cancel(partition) => drop(process.streams.remove(&partition)),
-                Command::Deliver(partition) => {
-                    process.in_sink.entry(partition.clone()).or_default().extend(read.take());
-                    if self.without == Some(Safeguard::AckBeforeCheckpoint) {
-                        afterwards.push(Afterwards::Acknowledge(partition));
-                    }
-                }
-                Command::Report(_) => {}
-                Command::Exit(Ok(ending)) => afterwards.push(Afterwards::Exit(ending)),
-                Command::Exit(Err(failure)) => {
-                    afterwards.push(Afterwards::Stuck(format!("fails: the consumer {failure}")));
-                }
-            }
-        }
-        for next in afterwards {
-            match next {
-                Afterwards::Acknowledge(it) => self.handle(index, Event::Acknowledged(it), None),
-                Afterwards::Exit(ending) => {
-                    self.tell(index, || "exits".to_owned());
-                    self.finished |= ending == Ending::Finished;
-                    self.processes[index] = None;
-                }
-                Afterwards::Stuck(how) => {
-                    self.audit(Err(
-                        Guarantee::Convergence.broken(format!("{} {how}", story::Worker(id)))
-                    ));
-                }
-            }
-        }
     }
 
     pub(crate) fn audit(&mut self, outcome: Result<(), Violation>) {
@@ -343,11 +345,4 @@ impl World {
             self.story.tell(|| format!("{} {}", story::Worker(process.worker.id()), deed()));
         }
     }
-}
-
-/// What a command asks of the world beyond its own process.
-enum Afterwards {
-    Acknowledge(Partition),
-    Exit(Ending),
-    Stuck(String),
 }

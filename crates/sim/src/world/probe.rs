@@ -28,6 +28,7 @@ const STEP: Duration = Duration::from_secs(1);
 fn timeless(gap: Duration) -> Reconciler {
     let mut patience = Patience::default();
     (patience.gap, patience.longest_backoff, patience.tombstone) = (gap, gap, None);
+    (patience.claim, patience.longest_stay) = (None, Duration::ZERO);
     Reconciler::new(patience)
 }
 
@@ -93,6 +94,10 @@ impl Planner for Probe {
     }
 
     fn watch(&mut self, asker: Asker<'_>, workers: &[(WorkerId, WorkerRow)]) -> Vec<Chore> {
-        self.planner.watch(asker, workers)
+        match self.clock {
+            Clock::Running => self.planner.watch(asker, workers),
+            // No lease runs out by itself here, so a worker is shown only those that it is to suspect.
+            _ => workers.iter().map(|(id, row)| Chore::Expire(*id, row.beat)).collect(),
+        }
     }
 }

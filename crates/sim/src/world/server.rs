@@ -26,8 +26,6 @@ pub(crate) struct Server {
     /// For each change, the index of its key.
     pub(crate) log: Shared<Vec<usize>>,
     pub(crate) layout: Layout,
-    /// The last place that the workers ask for, if they have an end time.
-    pub(crate) end: Option<Place>,
 }
 
 pub(crate) enum Message {
@@ -46,34 +44,39 @@ impl Server {
         Bookmark::open(range, cursor, |time| place_at(time) as u64)
     }
 
-    /// The places that the workers ask for and that exist so far.
-    pub(crate) fn readable(&self) -> Range<Place> {
-        0..self.end.map_or(usize::MAX, |end| end + 1).min(self.log.len())
+    /// The first place that does not exist so far, or lies after `end`.
+    pub(crate) fn limit(&self, end: Option<Place>) -> Place {
+        end.map_or(usize::MAX, |end| end + 1).min(self.log.len())
     }
 
-    fn unsent(&self, stream: &Bookmark) -> impl Iterator<Item = Place> {
+    fn unsent(&self, stream: &Bookmark, end: Option<Place>) -> impl Iterator<Item = Place> {
         let wanted = |place: &Place| stream.wants(*place as u64, &self.keys[self.log[*place]]);
-        (stream.lowest() as Place..self.readable().end).filter(wanted)
+        (stream.lowest() as Place..self.limit(end)).filter(wanted)
     }
 
     /// Whether a stream has at most a heartbeat to send.
-    pub(crate) fn is_idle(&self, stream: &Bookmark) -> bool {
-        self.end.is_none()
+    pub(crate) fn is_idle(&self, stream: &Bookmark, end: Option<Place>) -> bool {
+        end.is_none()
             && self.layout.contains(stream.range())
-            && self.unsent(stream).next().is_none()
+            && self.unsent(stream, end).next().is_none()
     }
 
     /// What a stream sends next, at most `most` changes, and where it then stands.
     ///
     /// A close is not queued: a stream that is not asked while its partition is away gets none.
-    pub(crate) fn next(&self, stream: &Bookmark, most: usize) -> Option<(Message, Bookmark)> {
+    pub(crate) fn next(
+        &self,
+        stream: &Bookmark,
+        end: Option<Place>,
+        most: usize,
+    ) -> Option<(Message, Bookmark)> {
         let mut after = stream.clone();
         if !self.layout.contains(stream.range()) {
             return Some((Message::Close(Close::Moved(self.layout.close(stream))), after));
         }
-        let limit = self.readable().end;
-        let changes: Vec<_> = self.unsent(stream).take(most).collect();
-        if changes.is_empty() && self.end.is_some_and(|end| end < limit) {
+        let limit = self.limit(end);
+        let changes: Vec<_> = self.unsent(stream, end).take(most).collect();
+        if changes.is_empty() && end.is_some_and(|end| end < limit) {
             return Some((Message::Close(Close::Finished), after));
         }
         after.advance_to(changes.last().map_or(limit, |last| last + 1) as u64);

@@ -10,7 +10,6 @@ use braidstream_core::rows::{
 use braidstream_core::{Cursor, Generation, KeyRange, WorkerId};
 
 use super::server::{Place, Server, place_at};
-use super::table::Table;
 
 /// The lines so far, if anyone is listening. It is no part of a state.
 #[derive(Clone, Debug, Default)]
@@ -103,6 +102,12 @@ pub(crate) fn deed(write: &Write) -> String {
             StreamWrite::Bury { generation } => {
                 format!("buries {range} of generation {generation}")
             }
+            StreamWrite::Reclaim { generation, .. } => {
+                format!("reclaims {range} from generation {generation}")
+            }
+            StreamWrite::Settle { position, .. } => {
+                format!("settles {range} at {}", places(range, &position.cursor))
+            }
             StreamWrite::Supersede { .. } => format!("buries the superseded {range}"),
             StreamWrite::Expire { .. } => format!("deletes the tombstone of {range}"),
             other => format!("writes {other:?} to {range}"),
@@ -158,9 +163,9 @@ fn places(range: &KeyRange, cursor: &Cursor) -> String {
 }
 
 /// One line for each record and lease.
-pub(crate) fn rows(table: &Table) -> Vec<String> {
+pub(crate) fn rows<'a>(rows: impl IntoIterator<Item = (&'a RowKey, &'a Row)>) -> Vec<String> {
     let mut lines = Vec::new();
-    for row in table.rows() {
+    for row in rows {
         match row {
             (_, Row::Consumer(row)) => {
                 let starting = matches!(row.stage, ConsumerStage::Starting(_));

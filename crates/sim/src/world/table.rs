@@ -87,9 +87,14 @@ impl Table {
         write: &Write,
         without: Option<Safeguard>,
     ) -> (Option<Row>, bool) {
+        if let (Some(Safeguard::Reclaim), Write::Stream(_, StreamWrite::Reclaim { .. })) =
+            (without, write)
+        {
+            return (None, false);
+        }
         let key = write.key();
         let old = self.get(&key);
-        let answer = match without.and_then(|safeguard| unconditional(write, old, safeguard)) {
+        let answer = match without.and_then(|safeguard| careless(write, old, safeguard)) {
             Some(careless) => careless.apply(old.cloned()),
             None => write.apply(old.cloned()),
         };
@@ -107,8 +112,8 @@ impl Table {
     }
 }
 
-/// The write with its condition made to match the row, as if it had none.
-fn unconditional(write: &Write, row: Option<&Row>, without: Safeguard) -> Option<Write> {
+/// The write as it would be with less care: mostly, with its condition made to match the row.
+fn careless(write: &Write, row: Option<&Row>, without: Safeguard) -> Option<Write> {
     let (Write::Stream(range, write), Some(Row::Stream(row))) = (write, row) else { return None };
     let generation = row.generation;
     let write = match (without, write, &row.state) {
@@ -120,6 +125,15 @@ fn unconditional(write: &Write, row: Option<&Row>, without: Safeguard) -> Option
             StreamWrite::Store { position, owner: writer, .. },
             &StreamState::Held { holder: holder @ Holder::Worker(owner), .. },
         ) if owner != *writer => {
+            StreamWrite::Store { generation, owner, position: position.clone(), holder }
+        }
+        (
+            Safeguard::SettleRelease | Safeguard::ReceiptWatermark,
+            &StreamWrite::Settle { generation, owner, ref position },
+            _,
+        ) => {
+            let is_kept = without == Safeguard::SettleRelease;
+            let holder = if is_kept { Holder::Worker(owner) } else { Holder::Released };
             StreamWrite::Store { generation, owner, position: position.clone(), holder }
         }
         _ => return None,

@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use braidstream_core::Timer;
 
 use super::Races;
+use super::scenarios::Twist;
 use crate::shared::fingerprint;
 use crate::world::audit::Guarantee;
 use crate::world::{Slot, World};
@@ -36,7 +37,7 @@ impl Races {
     pub(super) fn converges(&self, world: &World) -> bool {
         match &world.violation {
             Some(violation) => violation.guarantee != Guarantee::Convergence,
-            None => match self.calm_run(world.clone()) {
+            None => match self.run_without_faults(world.clone()) {
                 Ok(()) => true,
                 // With a safeguard removed, go on to the state in which its own guarantee breaks.
                 Err(end) => {
@@ -48,7 +49,7 @@ impl Races {
     }
 
     /// Plays the run. If it fails, gives the world in which it did.
-    pub(super) fn calm_run(&self, mut world: World) -> Result<(), Box<World>> {
+    pub(super) fn run_without_faults(&self, mut world: World) -> Result<(), Box<World>> {
         world.strays.clear();
         let (mut visited, mut turns) = (Vec::new(), 0);
         while world.violation.is_none() {
@@ -84,12 +85,20 @@ impl Races {
             world.live().map(|(index, process)| (index, process.worker.id())).collect();
         let dead =
             world.table.workers().map(|(id, _)| id).find(|id| live.iter().all(|it| it.1 != *id));
-        if let Some(id) = dead {
+        let running = world.live().find(|(_, it)| it.worker.is_running()).map(|(index, _)| index);
+        if let (Some(id), None) = (dead, &world.destination) {
             world.expire(id);
+        } else if let (Some(id), Some(index)) = (dead, running) {
+            world.suspect(index, id);
         } else if live.is_empty() {
             self.start_worker(world);
         } else {
-            world.fire(live[turn % live.len()].0, Timer::Scan);
+            let (index, _) = live[turn % live.len()];
+            // Only a stored position tells the worker with an end time how far the other has come.
+            if self.scenario.twist == Some(Twist::SecondWorkerEnds) {
+                world.fire(index, Timer::IdleCheckpoint);
+            }
+            world.fire(index, Timer::Scan);
         }
     }
 }
@@ -101,6 +110,11 @@ fn step(world: &mut World) -> bool {
             let Some(process) = world.process(index) else { return false };
             if let Some(partition) = process.in_sink.keys().next().cloned() {
                 world.acknowledge(index, &partition);
+                return true;
+            }
+            let lane = process.busy_lanes().next();
+            if let Some(lane) = lane {
+                world.end_call(index, lane);
                 return true;
             }
             let streams: Vec<_> = process.streams.keys().cloned().collect();
