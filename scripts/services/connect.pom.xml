@@ -22,7 +22,12 @@
     <dependency>
       <groupId>io.debezium</groupId>
       <artifactId>debezium-connector-postgres</artifactId>
-      <version>3.4.3.Final</version>
+      <version>3.4.1.Final</version>
+    </dependency>
+    <dependency>
+      <groupId>io.debezium</groupId>
+      <artifactId>debezium-connector-mysql</artifactId>
+      <version>3.4.1.Final</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Real Hive: the metastore and query engine of 4.1, and the metastore of 3.1.
+# Real Hive: the metastore and query engine of 4.1, and the metastore and file reader of 3.1.
 
 # What Hive's reflection needs on Java 17.
 hive_opens=()
@@ -17,7 +17,7 @@ hive_compile() {
 # hive_serve VERSION ARGUMENT...
 hive_serve() {
     local sources=$root/scripts/services/hive
-    hive_compile "$1" "$sources/Schema.java" "$sources/Hive$1.java"
+    hive_compile "$1" -sourcepath "$sources" "$sources/Hive$1"*.java
     serve "hive$1" java -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 "${hive_opens[@]}" \
         -Dderby.stream.error.file="$scratch/derby$1.log" -Djava.io.tmpdir="$scratch/hive$1" \
         -Dlog4j.configurationFile="$sources/log4j2.properties" \
@@ -37,6 +37,7 @@ start_hive() {
     export BRAIDSTREAM_TEST_HIVE4=thrift://127.0.0.1:$hive4_port
     export BRAIDSTREAM_TEST_HIVE3=thrift://127.0.0.1:$hive3_port
     export BRAIDSTREAM_TEST_HIVE_SQL=127.0.0.1:$hive_sql_port
+    export BRAIDSTREAM_TEST_HIVE3_CLASSPATH="$scratch/hive3:$tools/hive3/*"
 }
 
 await_hive() {

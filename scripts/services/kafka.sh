@@ -3,10 +3,12 @@
 # Starts one Apache Kafka broker, which creates topics of one partition on first use, and exports:
 #
 #   BRAIDSTREAM_TEST_KAFKA           HOST:PORT, in plain text
-#   BRAIDSTREAM_TEST_KAFKA_SECURE    HOST:PORT, with SASL_SSL: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512
+#   BRAIDSTREAM_TEST_KAFKA_SECURE    HOST:PORT, with SASL_SSL: PLAIN, SCRAM or OAUTHBEARER
 #   BRAIDSTREAM_TEST_KAFKA_CA        the PEM file of the authority that signed its certificate
 #   BRAIDSTREAM_TEST_KAFKA_USER      and BRAIDSTREAM_TEST_KAFKA_PASSWORD
 #   BRAIDSTREAM_TEST_KAFKA_CTL       a script that takes stop, start or restart
+#
+# The variable kafka_settings may hold more lines for its properties.
 start_kafka() {
     local home=$scratch/kafka user=tester password=kafka-secret plain secure controller
     debian_packages openssl procps
@@ -14,6 +16,8 @@ start_kafka() {
     plain=127.0.0.1:$(free_port) secure=127.0.0.1:$(free_port) controller=127.0.0.1:$(free_port)
     mkdir "$home"
     kafka_certificates "$home"
+    javac -Xlint:all -Werror -proc:none -cp "$(echo "$tools"/kafka/kafka-clients-*.jar)" \
+        -d "$home/classes" "$root/scripts/services/TokenValidator.java"
 
     cat >"$home/server.properties" <<END
 process.roles=broker,controller
@@ -25,7 +29,9 @@ controller.listener.names=CONTROLLER
 controller.quorum.voters=1@$controller
 ssl.keystore.type=PEM
 ssl.keystore.location=$home/broker.pem
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
+listener.name.secure.oauthbearer.sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";
+listener.name.secure.oauthbearer.sasl.server.callback.handler.class=TokenValidator
 listener.name.secure.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_$user="$password";
 listener.name.secure.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
 listener.name.secure.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
@@ -36,8 +42,9 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=2097152
+${kafka_settings:-}
 END
-    echo "-Xmx384m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp $(printf '%s:' "$tools"/kafka/*.jar)" \
+    echo "-Xmx384m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp $(printf '%s:' "$tools"/kafka/*.jar)$home/classes" \
         >"$home/java.options"
     java "@$home/java.options" kafka.tools.StorageTool format --config "$home/server.properties" \
         --cluster-id YnJhaWRzdHJlYW0tdGVzdA \

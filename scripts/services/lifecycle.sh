@@ -5,6 +5,8 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # Installed programs are kept between runs; the services' data is not.
 tools=${BRAIDSTREAM_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/braidstream-test-tools}
+# The latest release, which every later one must be able to replace.
+export BRAIDSTREAM_RELEASE=0b2801b
 scratch=$(mktemp -d)
 mkdir -p "$tools"
 chmod 755 "$scratch"
@@ -42,9 +44,28 @@ debian_packages() {
     local installed
     installed=$(dpkg-query -W -f '${Status}\n' "$@" 2>/dev/null | grep -c 'install ok installed') || true
     [ "$installed" -lt $# ] || return 0
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+    # Suites may run side by side, and `apt-get update` does not wait for another.
+    flock "$tools/apt.lock" apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive flock -o "$tools/apt.lock" apt-get install -qq -y --no-install-recommends \
         -o DPkg::Lock::Timeout=300 "$@" >/dev/null
+}
+
+# cargo_tool NAME VERSION: puts it on the PATH. Optimising it would take longer than it runs.
+cargo_tool() {
+    export PATH=$tools/$1-$2/bin:$PATH
+    [ -x "$tools/$1-$2/bin/$1" ] ||
+        CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --root "$tools/$1-$2" \
+            --config 'profile.dev.package."*".opt-level=0' "$1@$2"
+}
+
+# copy_of COMMIT: unpacks it, and prints where. Its version gets a suffix, so that it can share this
+# workspace's target folder without cargo taking the one's crates for the other's.
+copy_of() {
+    local copy=$scratch/copy-$1
+    mkdir "$copy"
+    git -C "$root" archive "$1" | tar -x -m -C "$copy"
+    sed -i 's/^\(version = ".*\)"$/\1+copy"/' "$copy/Cargo.toml"
+    echo "$copy"
 }
 
 # maven_jars NAME [FOLDER]: puts the dependencies of FOLDER/NAME.pom.xml in $tools/NAME.

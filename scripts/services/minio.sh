@@ -8,9 +8,13 @@
 #
 # The same go into the AWS_* variables, so that no client looks for credentials anywhere else.
 
-start_minio() {
+install_minio() {
     [ -x "$tools/minio/bin/minio" ] ||
         micromamba create -q -y -p "$tools/minio" -c conda-forge minio-server >/dev/null
+}
+
+start_minio() {
+    install_minio
     local port
     port=$(free_port)
     export BRAIDSTREAM_TEST_S3=s3://braidstream

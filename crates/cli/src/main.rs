@@ -2,8 +2,12 @@
 
 #[cfg(feature = "acid")]
 mod acid;
+#[cfg(feature = "acid")]
+mod columns;
+mod confirm;
 mod consumer;
 mod demo;
+mod doctor;
 mod emulator;
 mod environment;
 #[cfg(feature = "snapshot")]
@@ -12,11 +16,16 @@ mod import_beam;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod keyspace;
+mod list;
 mod logging;
 mod metrics;
+mod remedy;
 mod reset;
+mod rewind;
 #[cfg(feature = "snapshot")]
 mod savepoint;
+#[cfg(feature = "acid")]
+mod size;
 #[cfg(feature = "snapshot")]
 mod snapshot;
 mod source;
@@ -27,6 +36,8 @@ mod tail;
 mod time;
 #[cfg(feature = "tree")]
 mod tree;
+#[cfg(feature = "acid")]
+mod verify;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -53,8 +64,17 @@ enum Command {
     Demo(demo::Flags),
     /// Follow a Bigtable change stream, as JSON lines or into a sink.
     Tail(Box<tail::Flags>),
+    /// Check that a tail with these flags would work, and change nothing.
+    Doctor(Box<doctor::Flags>),
+    /// Show the consumers of a store, and their lag.
+    List(list::Flags),
     /// Show a consumer's partitions, owners, lag, parked shares and gaps.
     Status(status::Flags),
+    /// Compare a replica or a lake table with Bigtable, and mend what differs.
+    #[cfg(feature = "acid")]
+    Verify(Box<verify::Flags>),
+    /// Move a stopped consumer back or forward to a time.
+    Rewind(rewind::Flags),
     /// Remove a consumer with all its positions.
     Reset(reset::Flags),
     /// Prepare the database that holds consumers.
@@ -93,6 +113,11 @@ impl Command {
             Self::Demo(command) => command.run().await,
             Self::Tail(command) => command.run().await,
             Self::Status(command) => command.run().await,
+            #[cfg(feature = "acid")]
+            Self::Verify(command) => command.run().await,
+            Self::Doctor(command) => command.run().await,
+            Self::List(command) => command.run().await,
+            Self::Rewind(command) => command.run().await,
             Self::Reset(command) => command.run().await,
             Self::Store(command) => command.run().await,
             Self::ImportBeam(command) => command.run().await,
@@ -119,11 +144,13 @@ fn main() -> ExitCode {
     let matches = environment::name_variables(Program::command()).get_matches();
     let program = Program::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     program.logging.install();
+    // The first choice holds, and a bucket's client would make another.
+    braidstream_credentials::choose_ciphers();
     run(program.command).unwrap_or_else(|error| {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }
-        tracing::error!("{error:#}");
+        tracing::error!("{}", remedy::explain(&error));
         ExitCode::FAILURE
     })
 }

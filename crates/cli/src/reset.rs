@@ -1,12 +1,11 @@
 //! `braidstream reset`: remove a consumer.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::ensure;
 use braidstream::Store;
 
-use crate::consumer;
+use crate::{confirm, consumer};
 
 const EXAMPLES: &str = "\
 It refuses while a worker runs. After a crash, it waits for that worker's lease to run out.
@@ -20,30 +19,29 @@ Examples:
 pub(crate) struct Flags {
     #[command(flatten)]
     consumer: consumer::Flags,
-    /// Do not ask first.
+    /// Keep the consumer, and give up only its crashed workers. If it delivers exactly once, what
+    /// they committed after their last checkpoints is delivered again.
     #[arg(long)]
-    yes: bool,
+    workers_only: bool,
+    #[command(flatten)]
+    confirm: confirm::Flags,
 }
 
 impl Flags {
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         let store = Store::open_existing(&self.consumer.store).await?;
-        let what = format!("consumer {:?} from {}", self.consumer.name, store.location());
-        if !self.yes {
-            tokio::task::block_in_place(|| confirm(&what))?;
+        let name = &self.consumer.name;
+        let (part, cost) = match self.workers_only {
+            true => ("the crashed workers of ", "Their last commits may be repeated"),
+            false => ("", "Its positions cannot be brought back"),
+        };
+        let what = format!("{part}consumer {name:?} from {}", store.location());
+        self.confirm.ask(&format!("remove {what}"), cost)?;
+        match self.workers_only {
+            true => braidstream::admin::abandon(&store, name).await?,
+            false => braidstream::admin::reset(&store, name).await?,
         }
-        braidstream::admin::reset(&store, &self.consumer.name).await?;
         writeln!(std::io::stdout(), "removed {what}")?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn confirm(what: &str) -> anyhow::Result<()> {
-    let stdin = std::io::stdin();
-    ensure!(stdin.is_terminal(), "there is no terminal to confirm on; pass --yes to remove {what}");
-    write!(std::io::stderr(), "Remove {what}? Its positions cannot be brought back. [y/N] ")?;
-    let mut answer = String::new();
-    stdin.read_line(&mut answer)?;
-    ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was removed");
-    Ok(())
 }

@@ -29,6 +29,11 @@ impl Action {
     }
 }
 
+/// Whether other machines can reach the store.
+pub(crate) fn is_shared(url: &str) -> bool {
+    ["postgres", "bigtable:"].iter().any(|scheme| url.starts_with(scheme))
+}
+
 /// Opens or creates a store for a command whose whole work is what it leaves there.
 pub(crate) async fn open_lasting(url: &str) -> anyhow::Result<Store> {
     let store = Store::open(url).await?;

@@ -22,6 +22,15 @@ pub(crate) fn positive_span(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("give a time above zero with its unit, such as 250ms or 2h")
 }
 
+pub(crate) fn span(span: Duration) -> String {
+    match span.as_secs() {
+        ..60 => format!("{:.1}s", span.as_secs_f64()),
+        seconds @ ..3_600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds @ ..86_400 => format!("{}h {}m", seconds / 3_600, seconds / 60 % 60),
+        seconds => format!("{}d {}h", seconds / 86_400, seconds / 3_600 % 24),
+    }
+}
+
 fn parse(text: &str, now: SystemTime) -> Option<SystemTime> {
     let span = |text: &str| humantime::parse_duration(text.trim()).ok();
     let lowercase = text.to_ascii_lowercase();

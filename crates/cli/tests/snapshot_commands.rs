@@ -50,6 +50,11 @@ impl Desk {
         serde_json::from_str(&self.run("show --table-id 1 --json")).unwrap()
     }
 
+    /// The first line of `list`.
+    fn node(&self) -> Value {
+        self.run("list --json").lines().next().unwrap().parse().unwrap()
+    }
+
     fn table_directory(&self) -> PathBuf {
         self.directory.path().join("braidstream-files/lake-snapshots/table-1")
     }
@@ -83,6 +88,52 @@ fn commits_merge_repeat_and_refuse_to_rewind() {
     assert_eq!(desk.run("drop --table-id 1"), "dropped table 1\n");
     assert_eq!(desk.files().len(), 0);
     desk.fail("show --table-id 1", "table 1 has no snapshot");
+}
+
+#[test]
+fn a_late_repeat_leaves_the_table_at_its_newest_snapshot() {
+    let desk = Desk::new();
+    let commit = |words| desk.run(&format!("commit --table-id 1 --snapshot-id {words}"));
+    for words in ["17 --offset 0=700", "18 --offset 0=800", "19 --offset 1=990"] {
+        commit(words);
+    }
+    assert_eq!(
+        commit("18 --offset 0=800"),
+        "committed snapshot 18 of table 1, which stays at snapshot 19\n"
+    );
+    assert_eq!(desk.show()["snapshot_id"], 19);
+}
+
+#[test]
+fn a_commit_can_refuse_to_bring_a_dropped_table_back() {
+    let desk = Desk::new();
+    let commit = "commit --table-id 1 --snapshot-id 2 --offset 0=9 --must-exist";
+    desk.fail(commit, "table 1 was dropped or never existed");
+    desk.run("commit --table-id 1 --snapshot-id 1 --offset 0=7");
+    desk.run(commit);
+    desk.run("drop --table-id 1");
+    desk.fail(commit, "table 1 was dropped or never existed");
+    assert_eq!(desk.run("list --json"), "");
+}
+
+#[test]
+fn an_impossible_or_oversized_document_is_refused() {
+    let desk = Desk::new();
+    let path = desk.directory.path().join("in.json");
+    let inverted = json!({"bucket_id": 0, "log_start_offset": 900, "log_end_offset": 5});
+    let partitioned = json!({"partition_id": 501, "bucket_id": 0, "log_end_offset": 5});
+    for (buckets, explanation) in [
+        (json!([inverted, partitioned]), "with and without a partition"),
+        (json!([inverted]), "start at 900, above its end 5"),
+    ] {
+        let document = json!({"version": 1, "snapshot_id": 1, "table_id": 1, "buckets": buckets});
+        fs::write(&path, document.to_string()).unwrap();
+        desk.fail("commit --from in.json", explanation);
+    }
+    fs::File::create(&path).unwrap().set_len(2 << 30).unwrap();
+    desk.fail("commit --from in.json", "limit of 1 GiB");
+    let piped = desk.command("commit --from -").stdin(fs::File::open(path).unwrap()).output();
+    assert!(String::from_utf8(piped.unwrap().stderr).unwrap().contains("limit of 1 GiB"));
 }
 
 #[test]
@@ -178,6 +229,19 @@ fn migrate_takes_one_table_or_all_and_gets_past_a_damaged_one() {
         "would migrate table 1\nwould migrate table 2\nwould migrate table 10\n"
     );
     assert_eq!(desk.run("migrate --table-id 2"), "migrated table 2\n");
+    let listed = desk.run("list");
+    let lines: Vec<_> = listed.lines().map(|line| &line[..36]).collect();
+    assert_eq!(
+        lines,
+        [
+            "TABLE    KIND               SNAPSHOT",
+            "1        inline                    5",
+            "2        handle                    5",
+            "9        handle                    1",
+            "10       inline                    5",
+        ]
+    );
+    assert_eq!(desk.node()["bytes"], inline(1).to_string().len());
 
     insert(3, &json!({"version": 7}));
     let Output { status, stdout, stderr } = desk.command("migrate").output().unwrap();
@@ -301,7 +365,27 @@ fn released_fluss_and_we_take_turns_on_one_table() {
     fluss("commit 19 501 1 70").unwrap();
     assert_eq!(desk.show()["buckets"], json!([bucket(501, 1, 70), bucket(502, 3, 5)]));
 
+    // A round that ends between its two commits leaves an older compaction as the last entry.
+    fluss("commit-tiered 21 501 1 90").unwrap();
+    fluss("commit-compaction 20 501 1 70").unwrap();
+    desk.run("commit --table-id 1 --snapshot-id 22 --offset 502/3=6 --must-exist");
+    desk.run("commit --table-id 1 --snapshot-id 23 --offset 502/3=7");
+    let shown = "latest 23 {501/1=90, 502/3=7}\nreadable 20 {501/1=70, 502/3=5}\n";
+    let tiered = "tiered 22 {501/1=90, 502/3=6}\n";
+    assert_eq!(fluss("show 22").unwrap(), [shown, tiered].concat());
+
+    // Fluss fills its list until ZooKeeper would take no more.
+    fluss("fill").unwrap();
+    assert!(desk.run("list").ends_with(" 99%\n"));
+    desk.fail("commit --table-id 1 --snapshot-id 24 --offset 502/3=8", "snapshot trim");
+    assert!(desk.run("trim --table-id 1 --dry-run").starts_with("would trim table 1 from "));
+    assert!(desk.node()["entries"].as_u64() > Some(1000));
+    desk.run("trim --table-id 1");
+    assert_eq!(desk.node()["entries"], 4);
+    assert_eq!(fluss("show").unwrap(), shown);
+
     desk.run("drop --table-id 1");
+    desk.fail("commit --table-id 1 --snapshot-id 24 --offset 502/3=8 --must-exist", "was dropped");
     fluss("commit-inline 20 501 0 9").unwrap();
     assert_eq!(desk.run("migrate"), "migrated table 1\n");
     assert_eq!(desk.show()["buckets"], json!([bucket(501, 0, 9)]));

@@ -9,6 +9,8 @@ import java.net.ServerSocket;
 import java.net.Socket;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.TimeZone;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hive.conf.HiveConf;
 import org.apache.hadoop.hive.metastore.HiveMetaStore;
@@ -21,12 +23,19 @@ import org.apache.hadoop.hive.metastore.security.HadoopThriftAuthBridge;
 import org.apache.hadoop.hive.ql.DriverFactory;
 import org.apache.hadoop.hive.ql.IDriver;
 import org.apache.hadoop.hive.ql.session.SessionState;
+import org.apache.hadoop.hive.ql.txn.compactor.Worker;
 
 /**
  * Hive 4.1's metastore and query engine in one JVM.
  *
  * <p>A connection to the SQL port sends one statement on one line. The answer is the rows and then
- * "OK", or "FAILED" and the reason.
+ * "OK", or "FAILED" and the reason. Beside SQL, there are these statements:
+ *
+ * <ul>
+ *   <li>{@code in ZONE STATEMENT} runs the statement with that zone as the JVM's and the session's.
+ *   <li>{@code file PATH ROW;ROW...} writes a {@link ZonedFile}.
+ *   <li>{@code work} runs the compaction that is next in the queue.
+ * </ul>
  */
 public final class Hive4 {
   private Hive4() {}
@@ -76,6 +85,7 @@ public final class Hive4 {
       {"hive.metastore.schema.verification", "false"},
       {"hive.metastore.warehouse.dir", scratch + "/warehouse"},
       {"hive.metastore.warehouse.external.dir", scratch + "/external"},
+      {"hive.metastore.disallow.incompatible.col.type.changes", "false"},
       {"hive.metastore.connect.retries", "180"},
       {"hive.exec.scratchdir", scratch + "/hive"},
       {"hive.exec.local.scratchdir", scratch + "/local"},
@@ -84,6 +94,8 @@ public final class Hive4 {
       {"hive.txn.manager", "org.apache.hadoop.hive.ql.lockmgr.DbTxnManager"},
       {"hive.execution.engine", "mr"},
       {"hive.exec.submit.local.task.via.child", "false"},
+      {"hive.exec.counters.pull.interval", "20"},
+      {"hive.compactor.gather.stats", "false"},
       {"hive.auto.convert.join", "false"},
       {"hive.cbo.enable", "false"},
       // The tables of column statistics are all that differs between the schemas of 4.0 and 4.1.
@@ -119,17 +131,46 @@ public final class Hive4 {
     conf.set("hadoop.tmp.dir", conf.get("hive.exec.local.scratchdir"));
     conf.set("mapreduce.jobtracker.staging.root.dir", conf.get("hive.exec.local.scratchdir"));
     conf.set("mapreduce.task.io.sort.mb", "8");
-    try (IDriver driver = DriverFactory.newDriver(conf)) {
-      driver.run(sql);
-      List<String> rows = new ArrayList<>();
-      while (driver.getResults(rows)) {
-        rows.forEach(answer::println);
-        rows.clear();
-      }
+    conf.set("mapreduce.client.completion.pollinterval", "20");
+    TimeZone usual = TimeZone.getDefault();
+    try {
+      execute(conf, sql, answer);
       answer.println("OK");
     } catch (Exception | LinkageError error) {
       answer.println("FAILED");
       error.printStackTrace(answer);
+    } finally {
+      TimeZone.setDefault(usual);
+    }
+  }
+
+  private static void execute(HiveConf conf, String sql, PrintWriter answer) throws Exception {
+    String[] words = sql.split(" ", 3);
+    switch (words[0]) {
+      case "in" -> {
+        TimeZone.setDefault(TimeZone.getTimeZone(words[1]));
+        conf.set("hive.local.time.zone", words[1]);
+        execute(conf, words[2], answer);
+      }
+      case "file" -> ZonedFile.write(words[1], words[2].split(";"));
+      case "work" -> {
+        Worker worker = new Worker();
+        worker.setConf(conf);
+        // With the flag already set, it stops after one round.
+        worker.init(new AtomicBoolean(true));
+        worker.start();
+        worker.join();
+      }
+      default -> {
+        try (IDriver driver = DriverFactory.newDriver(conf)) {
+          driver.run(sql);
+          List<String> rows = new ArrayList<>();
+          while (driver.getResults(rows)) {
+            rows.forEach(answer::println);
+            rows.clear();
+          }
+        }
+      }
     }
   }
 }

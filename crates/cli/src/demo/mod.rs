@@ -1,6 +1,8 @@
 //! `braidstream demo`: real workers on the emulator, through splits, merges and a crash.
 
+mod applied;
 mod audit;
+mod copy;
 mod workers;
 
 use std::io::{BufRead, BufReader, Write};
@@ -22,10 +24,11 @@ use workers::{NAME, Workers};
 
 const ABOUT: &str = "\
 It starts the emulator and some `braidstream tail` processes, writes changes, moves the partitions
-and kills a worker. It exits 0 only if its audit finds nothing lost or out of order.
+and kills a worker. It exits 0 only if its audit finds nothing wrong.
 
-Example:
-  braidstream demo";
+Examples:
+  braidstream demo
+  braidstream demo copy";
 
 /// On a slow machine the story is cut short, to leave time for the workers to catch up.
 const STORY_ENDS: Duration = Duration::from_secs(14);
@@ -37,7 +40,19 @@ const LETTERS: std::ops::RangeInclusive<char> = 'a'..='z';
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = ABOUT)]
-pub(crate) struct Flags {}
+pub(crate) struct Flags {
+    /// Which story to tell.
+    #[arg(value_enum, default_value = "stream")]
+    story: Story,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Story {
+    /// Every change arrives in order, through splits, merges and a crash.
+    Stream,
+    /// A full table is copied while it is written to, through a crash.
+    Copy,
+}
 
 struct Demo {
     began: Instant,
@@ -51,19 +66,25 @@ struct Demo {
 
 impl Flags {
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
-        // Dropping the demo ends its workers and removes its folder.
+        let folder = tempfile::tempdir().context("cannot make a folder for the demo's store")?;
+        let story = async {
+            match self.story {
+                Story::Stream => perform(folder.path()).await,
+                Story::Copy => copy::perform(folder.path()).await,
+            }
+        };
+        // Dropping the story ends its workers.
         tokio::select! {
             biased;
             () = stop::requested()? => anyhow::bail!("the demo was stopped before its audit"),
-            outcome = perform() => outcome,
+            outcome = story => outcome,
         }
     }
 }
 
-async fn perform() -> anyhow::Result<ExitCode> {
+async fn perform(folder: &std::path::Path) -> anyhow::Result<ExitCode> {
     let (began, pen) = (Instant::now(), Pen::for_stdout());
-    let folder = tempfile::tempdir().context("cannot make a folder for the demo's store")?;
-    let url = format!("sqlite:{}", folder.path().join("demo.db").display());
+    let url = format!("sqlite:{}", folder.join("demo.db").display());
     let store = Store::open(&url).await?;
     let emulator = Emulator::start().await?;
     let table = emulator.table(NAME);
@@ -161,11 +182,7 @@ impl Demo {
         loop {
             sleep(PACE.saturating_sub(self.last_line.elapsed()).max(POLL)).await;
             self.workers.check()?;
-            let status = match Status::read(&self.store, NAME).await {
-                Err(Error::NoSuchConsumer { .. }) => continue,
-                Err(Error::Store(error)) if error.is_transient() => continue,
-                status => status?,
-            };
+            let Some(status) = status_of(&self.store).await? else { continue };
             self.last_line = Instant::now();
             let time = self.pen.dim(format!("{:4.1}s", self.began.elapsed().as_secs_f64()));
             let keys = self.axis.draw(&status, |it| self.workers.reader_of(&status, it), self.pen);
@@ -185,8 +202,7 @@ fn introduce(pen: Pen) -> anyhow::Result<()> {
 }
 
 fn conclude(audit: &Audit, pen: Pen) -> anyhow::Result<ExitCode> {
-    let count =
-        |what: &str, count: usize| format!("{what:>12} {}", pen.bold(format!("{count:>6}")));
+    let count = |what, number| count(pen, what, number);
     say(&format!("\n{}", count("written", audit.written())))?;
     say(&count("delivered", audit.delivered()))?;
     say(&count("lost", audit.lost()))?;
@@ -196,8 +212,25 @@ fn conclude(audit: &Audit, pen: Pen) -> anyhow::Result<ExitCode> {
     if audit.garbled > 0 {
         say(&count("garbled", audit.garbled))?;
     }
-    let (colour, verdict, code) = match audit.passes() {
-        true => (AnsiColor::Green, "Every change arrived, in order.", ExitCode::SUCCESS),
+    verdict(pen, audit.passes(), "Every change arrived, in order.")
+}
+
+/// `None` before the first worker has stored the consumer, and while the store is busy.
+async fn status_of(store: &Store) -> Result<Option<Status>, Error> {
+    match Status::read(store, NAME).await {
+        Err(Error::NoSuchConsumer { .. }) => Ok(None),
+        Err(Error::Store(error)) if error.is_transient() => Ok(None),
+        status => status.map(Some),
+    }
+}
+
+fn count(pen: Pen, what: &str, count: usize) -> String {
+    format!("{what:>12} {}", pen.bold(format!("{count:>6}")))
+}
+
+fn verdict(pen: Pen, passes: bool, success: &str) -> anyhow::Result<ExitCode> {
+    let (colour, verdict, code) = match passes {
+        true => (AnsiColor::Green, success, ExitCode::SUCCESS),
         false => (AnsiColor::Red, "The audit failed.", ExitCode::FAILURE),
     };
     say(&format!("\n{}", pen.write(colour.on_default().bold(), verdict)))?;
@@ -208,6 +241,6 @@ fn say(line: &str) -> anyhow::Result<()> {
     Ok(writeln!(std::io::stdout(), "{line}")?)
 }
 
-fn lock(audit: &Mutex<Audit>) -> MutexGuard<'_, Audit> {
+fn lock<T>(audit: &Mutex<T>) -> MutexGuard<'_, T> {
     audit.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use braidstream::status::{HeldPartition, ParkedShare, Status, Worker};
+use braidstream::status::{HeldPartition, ParkedShare, Stall, Status, Worker};
 use braidstream::{KeyRange, Timestamp};
 use serde_json::{Value, json};
 
@@ -33,16 +33,33 @@ pub(super) fn report(name: &str, status: &Status, now: Timestamp) -> Value {
         });
         with_range(fields, &share.range)
     };
+    let stall = |stall: &Stall| {
+        let fields = json!({
+            "waits_for": stall.waits_for.name(),
+            "since": stall.since.to_string(),
+            "seconds": lag(stall.since),
+        });
+        with_range(fields, &stall.range)
+    };
     json!({
         "name": name,
         "source": status.source,
         "destination": status.destination,
+        "exactly_once": status.exactly_once,
+        "unsettled": status.exactly_once && status.has_crashed,
+        "backfill": status.backfill.as_ref().map(|it| json!({
+            "ranges_left": it.ranges_left,
+            "fraction": it.fraction,
+            "seconds_left": it.time_left.map(|left| left.as_secs()),
+        })),
         "watermark": status.watermark.to_string(),
         "lag_seconds": lag(status.watermark),
         "workers": Value::from_iter(status.workers.iter().map(worker)),
         "partitions": Value::from_iter(status.partitions.iter().map(partition)),
         "parked": Value::from_iter(status.parked.iter().map(share)),
         "gaps": Value::from_iter(status.gaps.iter().map(|gap| with_range(json!({}), gap))),
+        "stalls": Value::from_iter(status.stalls.iter().map(stall)),
+        "unlisted_stalls": status.unlisted_stalls,
     })
 }
 

@@ -11,6 +11,7 @@ use braidstream::status::Status;
 use braidstream::{Error, Store};
 use terminal_size::{Height, Width, terminal_size_of};
 
+pub(crate) use self::text::describe_backfill;
 use crate::keyspace::Pen;
 use crate::{consumer, stop, time};
 
@@ -35,6 +36,9 @@ pub(crate) struct Flags {
     /// Read again every second, until Ctrl-C.
     #[arg(long)]
     watch: bool,
+    /// If no worker is running, show the keys that lag by this much as stalled.
+    #[arg(long, default_value = "5m", value_name = "SPAN", value_parser = time::positive_span)]
+    stall_after: Duration,
 }
 
 impl Flags {
@@ -46,14 +50,18 @@ impl Flags {
                 outcome = self.keep_showing(&store) => outcome?,
             }
         } else {
-            self.show(&Status::read(&store, &self.consumer.name).await?)?;
+            self.show(&self.read(&store).await?)?;
         }
         Ok(ExitCode::SUCCESS)
     }
 
+    async fn read(&self, store: &Store) -> Result<Status, Error> {
+        Status::examine(store, &self.consumer.name, self.stall_after).await
+    }
+
     async fn keep_showing(&self, store: &Store) -> anyhow::Result<()> {
         loop {
-            match Status::read(store, &self.consumer.name).await {
+            match self.read(store).await {
                 Err(Error::Store(error)) if error.is_transient() => {
                     tracing::warn!("{error}; retrying");
                 }

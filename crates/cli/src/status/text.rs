@@ -1,11 +1,10 @@
 //! The status for people.
 
-use std::time::Duration;
-
-use braidstream::status::{HeldPartition, Status};
+use braidstream::status::{BackfillProgress, HeldPartition, Status};
 use braidstream::{KeyRange, Timestamp};
 
 use crate::keyspace::{Axis, Pen, State, letter};
+use crate::time::span;
 
 const WIDEST_DRAWING: usize = 120;
 
@@ -31,11 +30,27 @@ pub(super) fn report(
         field("source", &status.source),
         field("destination", &status.destination),
         field("watermark", &format!("{}, {} behind", status.watermark, lag(status.watermark))),
-        String::new(),
-        axis.draw(status, number, pen),
-        String::new(),
     ];
+    lines.extend(status.backfill.as_ref().map(|it| field("backfill", &describe_backfill(it))));
+    lines.extend([String::new(), axis.draw(status, number, pen), String::new()]);
 
+    if !status.stalls.is_empty() {
+        lines.push(pen.bold(format!("{:<9}  {:<11}  KEYS", "STALLED", "WAITING FOR")));
+        lines.extend(status.stalls.iter().map(|stall| {
+            let age = pen.write(State::Gap.style(), format!("{:<9}", lag(stall.since)));
+            format!("{age}  {:<11}  {}", stall.waits_for.to_string(), stall.range)
+        }));
+        let more = status.unlisted_stalls;
+        lines.extend((more > 0).then(|| format!("and {more} more ranges")));
+        lines.push(String::new());
+    }
+
+    if status.exactly_once && status.has_crashed {
+        let unsettled =
+            "These workers have crashed, and may have committed beyond the positions below.";
+        lines
+            .extend([unsettled, "The next worker goes on from their receipts."].map(str::to_owned));
+    }
     lines.push(match status.workers.is_empty() {
         true => "No worker is running.".to_owned(),
         false => pen.bold(format!("{:<18}  {:>10}  {:>7}  HOST", "WORKER", "PARTITIONS", "LEASE")),
@@ -71,11 +86,12 @@ pub(super) fn report(
     lines
 }
 
-fn span(span: Duration) -> String {
-    match span.as_secs() {
-        ..60 => format!("{:.1}s", span.as_secs_f64()),
-        seconds @ ..3_600 => format!("{}m {}s", seconds / 60, seconds % 60),
-        seconds @ ..86_400 => format!("{}h {}m", seconds / 3_600, seconds / 60 % 60),
-        seconds => format!("{}d {}h", seconds / 86_400, seconds / 3_600 % 24),
-    }
+pub(crate) fn describe_backfill(progress: &BackfillProgress) -> String {
+    let BackfillProgress { ranges_left, fraction, time_left, .. } = progress;
+    let parts = [
+        fraction.map(|done| format!("{:.0}% scanned", (done * 100.0).floor())),
+        Some(format!("{ranges_left} range{} to go", if *ranges_left == 1 { "" } else { "s" })),
+        time_left.map(|left| format!("about {} left", span(left))),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }

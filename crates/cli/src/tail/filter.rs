@@ -21,7 +21,7 @@ pub(super) struct Flags {
     ignore_qualifier: Vec<Column>,
     /// Leave out the changes that garbage collection made.
     #[arg(long)]
-    skip_gc: bool,
+    pub(super) skip_gc: bool,
     /// Leave out the values of cells and the inputs of aggregates.
     #[arg(long)]
     pub(super) strip_values: bool,

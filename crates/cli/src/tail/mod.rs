@@ -1,13 +1,19 @@
 //! `braidstream tail`: follow a table's change stream.
 
+mod encoding;
+mod examine;
 mod filter;
-#[cfg(feature = "acid")]
-mod lake;
 mod output;
+mod to;
+#[cfg(feature = "acid")]
+mod typed;
+mod whole;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use braidstream::transactional::Transactional;
 use braidstream::{Builder, Consumer, Error, OnStart, Sink, Store, Timestamp};
 use clap::{Args, ValueEnum};
 
@@ -22,7 +28,11 @@ Examples:
   braidstream tail --project shop --instance main --table orders --store sqlite:orders.db \\
       --to file:orders.jsonl --family items --skip-gc
   braidstream tail --project shop --instance main --table orders --name search \\
-      --store postgres://db/state --to kafka://one:9092,two:9092/orders --metrics 9100";
+      --store postgres://db/state --to kafka://one:9092,two:9092/orders --exactly-once --metrics 9100
+  braidstream tail --project shop --instance main --table orders --name history \\
+      --store postgres://db/shop --to postgres://db/shop --changes-table order_changes
+  braidstream tail --project shop --instance main --table users --name replica --backfill \\
+      --store postgres://db/shop --to postgres://db/shop --replica-table users --column 'cf:age=age int'";
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
@@ -69,7 +79,12 @@ pub(crate) struct Flags {
     /// How often the server reports progress on an idle partition.
     #[arg(long, default_value = "1s", value_name = "SPAN", value_parser = humantime::parse_duration)]
     heartbeat: Duration,
+    /// How long keys may stand still before they are logged, counted and shown as stalled.
+    #[arg(long, default_value = "5m", value_name = "SPAN", value_parser = humantime::parse_duration)]
+    stall_after: Duration,
 
+    #[command(flatten)]
+    whole: whole::Flags,
     #[command(flatten)]
     output: output::Flags,
     #[command(flatten)]
@@ -117,7 +132,8 @@ impl Flags {
             .on_lost_position(self.on_lost_position.into())
             .lease(self.lease)
             .checkpoint_every(self.checkpoint_every)
-            .heartbeat(self.heartbeat);
+            .heartbeat(self.heartbeat)
+            .stall_after(self.stall_after);
         if let Some(endpoint) = &self.endpoint {
             builder = builder.endpoint(endpoint);
         }
@@ -127,14 +143,37 @@ impl Flags {
         if let Some(end) = self.end_time {
             builder = builder.end_time(end);
         }
-        builder
+        self.whole.apply(builder, self.end_time.filter(|_| self.start_time.is_none()))
+    }
+
+    async fn prepare(
+        &self,
+        builder: Builder,
+        reconfigure: impl AsyncFnOnce(&Consumer) -> Result<(), Error>,
+    ) -> anyhow::Result<Consumer> {
+        let store = self.open_store().await?;
+        let consumer = builder.build(&store)?;
+        let readiness = consumer.readiness();
+        self.metrics.serve(move || readiness.is_ready())?;
+        if self.reconfigure {
+            reconfigure(&consumer).await?;
+        }
+        if self.whole.backfill && std::io::stderr().is_terminal() && !self.output.is_terminal() {
+            tokio::spawn(whole::draw_progress(store, consumer.name().to_owned()));
+        }
+        Ok(consumer)
+    }
+
+    /// Two teams that both took the table's name would silently split its keys between them.
+    fn check_name(&self, store: &str) -> anyhow::Result<()> {
+        let is_shared = crate::store::is_shared(store);
+        anyhow::ensure!(self.name.is_some() || !is_shared, "a shared store needs --name");
+        Ok(())
     }
 
     async fn open_store(&self) -> anyhow::Result<Store> {
         let url = self.store.as_deref().unwrap_or(DEFAULT_STORE);
-        // Two teams that both took the table's name would silently split its keys between them.
-        let is_shared = ["postgres", "bigtable:"].iter().any(|scheme| url.starts_with(scheme));
-        anyhow::ensure!(self.name.is_some() || !is_shared, "a shared store needs --name");
+        self.check_name(url)?;
         Ok(match self.on_start {
             StartRule::ResumeOrFail => Store::open_existing(url).await?,
             _ => Store::open(url).await?,
@@ -143,26 +182,38 @@ impl Flags {
 }
 
 impl<Stop: Future> Tail<'_, Stop> {
+    /// Whether `doctor` runs it, so that it must create nothing.
+    fn is_examined(&self) -> bool {
+        self.flags.output.notes.is_some()
+    }
+
     async fn run(self, sink: impl Sink) -> anyhow::Result<()> {
+        self.run_all(vec![sink]).await
+    }
+
+    /// Opens a sink for each call that may be in flight: `usual` of them, unless the flags differ.
+    async fn run_lanes<S: Sink>(
+        self,
+        usual: u8,
+        open: impl FnMut() -> anyhow::Result<S>,
+    ) -> anyhow::Result<()> {
+        let lanes = self.flags.output.in_flight.unwrap_or(usual).into();
+        self.run_all(std::iter::repeat_with(open).take(lanes).collect::<Result<_, _>>()?).await
+    }
+
+    async fn run_all(self, sinks: Vec<impl Sink>) -> anyhow::Result<()> {
         let Self { flags, builder, stop } = self;
         let mut stop = std::pin::pin!(stop);
-        let sink = flags.filter.filter().wrap(sink);
-
-        let prepare = async {
-            let store = flags.open_store().await?;
-            let consumer = builder.build(&store)?;
-            let readiness = consumer.readiness();
-            flags.metrics.serve(move || readiness.is_ready())?;
-            if flags.reconfigure {
-                consumer.reconfigure(&sink).await?;
-            }
-            anyhow::Ok(consumer)
-        };
+        let mut sinks = Vec::from_iter(sinks.into_iter().map(|it| flags.filter.filter().wrap(it)));
+        let sink = &mut sinks[0];
+        if let Some(notes) = &flags.output.notes {
+            return notes.take(builder, (sink.destination(), false), sink.probe()).await;
+        }
         let consumer = tokio::select! {
-            consumer = prepare => consumer?,
+            consumer = flags.prepare(builder, async |it| it.reconfigure(sink).await) => consumer?,
             _ = &mut stop => return Ok(()),
         };
-        match consumer.run_until(sink, stop).await {
+        match consumer.run_lanes(sinks, stop).await {
             // A bare I/O error is our own output's, and a closed pipe ends the program quietly.
             Err(Error::Sink(error)) => match error.downcast::<std::io::Error>() {
                 Ok(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Err((*error).into()),
@@ -171,5 +222,22 @@ impl<Stop: Future> Tail<'_, Stop> {
             },
             outcome => Ok(outcome.map(drop)?),
         }
+    }
+
+    async fn run_exactly_once(self, sink: impl Transactional) -> anyhow::Result<()> {
+        let Self { flags, builder, stop } = self;
+        let mut stop = std::pin::pin!(stop);
+        let sink = flags.filter.filter().wrap(sink);
+        if let Some(notes) = &flags.output.notes {
+            return notes.take(builder, (sink.destination(), true), sink.probe()).await;
+        }
+        // Each commit costs several round trips, so it should take all that has gathered.
+        let builder = builder.buffer_bytes(16 << 20).batch_bytes(8 << 20);
+        let reconfigure = async |it: &Consumer| it.reconfigure_exactly_once(&sink).await;
+        let consumer = tokio::select! {
+            consumer = flags.prepare(builder, reconfigure) => consumer?,
+            _ = &mut stop => return Ok(()),
+        };
+        Ok(consumer.run_exactly_once(sink, stop).await.map(drop)?)
     }
 }

@@ -31,6 +31,9 @@ pub(super) struct Flags {
     /// What drawings show [default: label, name or title].
     #[arg(long, value_name = "NAME")]
     label_column: Option<String>,
+    /// Let the numbers have holes. Edits then renumber as little as they can.
+    #[arg(long)]
+    allow_gaps: bool,
 }
 
 impl Flags {
@@ -45,6 +48,7 @@ impl Flags {
         columns.left.clone_from(&self.left_column);
         columns.right.clone_from(&self.right_column);
         columns.label.clone_from(&self.label_column);
+        columns.allow_gaps = self.allow_gaps;
         columns.parent = pick(&self.parent_column);
         columns.depth = pick(&self.depth_column);
         columns.scope = match self.scope_column.as_slice() {

@@ -10,7 +10,7 @@ use super::columns;
 
 #[derive(Debug, Args)]
 struct Target {
-    /// sqlite:PATH or postgres://...
+    /// sqlite:PATH, postgres://... or mysql://...
     #[arg(value_name = "URL")]
     database: String,
     /// The table, if the database has several trees.

@@ -3,6 +3,7 @@
 mod columns;
 mod edit;
 mod read;
+mod repair;
 mod sync;
 
 use std::process::ExitCode;
@@ -27,6 +28,7 @@ enum Command {
     Add(edit::Add),
     Move(edit::Move),
     Remove(edit::Remove),
+    Repair(repair::Repair),
 }
 
 impl Tree {
@@ -39,6 +41,7 @@ impl Tree {
             Command::Add(add) => add.run(),
             Command::Move(relocation) => relocation.run(),
             Command::Remove(remove) => remove.run(),
+            Command::Repair(repair) => repair.run(),
         };
         tokio::task::spawn_blocking(work).await?
     }

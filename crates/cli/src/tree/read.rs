@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use braidstream_nestedset::{Cache, Database, Id, Report, Table, Tree};
+use braidstream_nestedset::{Cache, Database, Fault, Id, Report, Table, Tree};
 use clap::Args;
 use serde_json::json;
 
@@ -17,20 +17,20 @@ const UNREADABLE: u8 = 2;
 const FAULTS_SHOWN: usize = 100;
 
 #[derive(Debug, Args)]
-struct Source {
-    /// sqlite:PATH, postgres://..., an export (CSV, JSON, JSON lines, a Django fixture), or -.
+pub(super) struct Source {
+    /// sqlite:PATH, postgres://..., mysql://..., an export (CSV, JSON, JSON lines, a Django fixture), or -.
     #[arg(value_name = "FILE|URL")]
     source: String,
     /// The table, or the fixture's model, if there are several trees.
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
     #[command(flatten)]
-    columns: columns::Flags,
+    pub(super) columns: columns::Flags,
 }
 
 impl Source {
     /// The database and its table, unless the source is an export.
-    fn database(&self) -> anyhow::Result<Option<(Database, String)>> {
+    pub(super) fn database(&self) -> anyhow::Result<Option<(Database, String)>> {
         let database: Database = match &self.source {
             url if url.starts_with("sqlite:") || url.contains("://") => url.parse()?,
             path if is_sqlite_file(path) => Database::sqlite(path),
@@ -41,7 +41,7 @@ impl Source {
         Ok(Some((database, table)))
     }
 
-    fn read(&self) -> anyhow::Result<Table> {
+    pub(super) fn read(&self) -> anyhow::Result<Table> {
         let columns = self.columns.columns();
         if let Some((database, table)) = self.database()? {
             return Ok(database.read(&table, &columns)?);
@@ -50,11 +50,15 @@ impl Source {
             super::ensure_file(&self.source)?;
         }
         let read = || {
-            let mut bytes = Vec::new();
+            // One byte beyond the limit is enough to be refused.
+            let (mut bytes, enough) = (Vec::new(), Table::MAX_EXPORT_BYTES + 1);
             match self.source.as_str() {
-                "-" => _ = stdin().read_to_end(&mut bytes)?,
-                path => bytes = std::fs::read(path)?,
-            }
+                "-" => stdin().take(enough).read_to_end(&mut bytes)?,
+                path if std::fs::metadata(path)?.len() >= enough => {
+                    bail!("it is larger than 1 GiB")
+                }
+                path => std::fs::File::open(path)?.take(enough).read_to_end(&mut bytes)?,
+            };
             anyhow::Ok(Table::from_export(&bytes, &columns, self.table.as_deref())?)
         };
         read().with_context(|| format!("cannot read {}", self.source))
@@ -90,7 +94,7 @@ impl Check {
         let report = match self.source.read() {
             Ok(table) => table.check(),
             Err(error) => {
-                tracing::error!("{error:#}");
+                tracing::error!("{}", crate::remedy::explain(&error));
                 return Ok(UNREADABLE.into());
             }
         };
@@ -123,14 +127,17 @@ impl Check {
             return writeln!(out, "valid: {report}");
         }
         writeln!(out, "invalid:")?;
-        for fault in faults.iter().take(FAULTS_SHOWN) {
-            writeln!(out, "  {}", fault.to_string().replace(char::is_control, " "))?;
-        }
+        write_faults(&mut out, &faults[..faults.len().min(FAULTS_SHOWN)])?;
         match faults.len().saturating_sub(FAULTS_SHOWN) {
             0 => Ok(()),
             more => writeln!(out, "  and {more} more, which --json lists"),
         }
     }
+}
+
+pub(super) fn write_faults(out: &mut impl Write, faults: &[Fault]) -> std::io::Result<()> {
+    let mut lines = faults.iter().map(|fault| fault.to_string().replace(char::is_control, " "));
+    lines.try_for_each(|line| writeln!(out, "  {line}"))
 }
 
 /// Draw a tree.

@@ -46,9 +46,12 @@ pub(super) struct Sync {
     /// Report a stream that has stayed invalid for this long.
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = time::positive_span)]
     stall_after: Duration,
-    /// Forget the stored offsets, read the stream from its start, and replace the tree.
+    /// Forget the stored offsets, read the stream from its start, and then write what differs.
     #[arg(long)]
     rebuild: bool,
+    /// Publish each scope by itself, so that a broken tree does not hold up the others.
+    #[arg(long)]
+    independent_scopes: bool,
     #[command(flatten)]
     columns: columns::Flags,
     #[command(flatten)]
@@ -64,6 +67,7 @@ impl Sync {
         options.columns = self.columns.columns();
         options.max_pending = self.max_pending;
         options.rebuild = self.rebuild;
+        options.independent_scopes = self.independent_scopes;
         options.registry = self.schema_registry.as_deref().map(str::parse).transpose()?;
         let mut syncer = Syncer::default();
         syncer.dead_letter = self.dead_letter;
@@ -81,6 +85,7 @@ impl Sync {
         let Summary { messages, replays, dead_letters, .. } = syncer.run(&mut sink, input)?;
         tracing::info!(messages, replays, dead_letters, "finished reading");
         if let Some(reason) = sink.reason() {
+            let reason = crate::remedy::explain(&reason);
             tracing::warn!(pending = sink.pending(), "records wait for the next run: {reason}");
         }
         Ok(ExitCode::SUCCESS)

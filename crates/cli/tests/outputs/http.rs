@@ -1,10 +1,15 @@
 //! `--to http://...` and `https://...`, against servers on this machine.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::read::GzDecoder;
+use ring::hmac;
 use serde_json::Value;
 use tiny_http::{Header, Response, Server};
 
@@ -17,6 +22,13 @@ struct Post {
     head: String,
     body: String,
     status: u16,
+}
+
+impl Post {
+    fn header(&self, name: &str) -> &str {
+        let value = self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+        value.unwrap_or_else(|| panic!("no {name} in {}", self.head))
+    }
 }
 
 struct Receiver {
@@ -36,12 +48,23 @@ impl Receiver {
                 for Header { field, value } in request.headers() {
                     head += &format!("{}: {value}\n", field.to_string().to_lowercase());
                 }
-                let body = std::io::read_to_string(request.as_reader()).unwrap();
+                let body = match head.contains("content-encoding: gzip") {
+                    true => std::io::read_to_string(GzDecoder::new(request.as_reader())),
+                    false => std::io::read_to_string(request.as_reader()),
+                };
+                // A kill may have cut it short.
+                let is_whole = |body: &String| Some(body.len()) >= request.body_length();
+                let Some(body) = body.ok().filter(is_whole) else { continue };
                 let status = status(number, &body);
                 posts.lock().unwrap().push(Post { at: Instant::now(), head, body, status });
-                let extra = if status == 429 { "Retry-After: 1" } else { "Location: /hunter2" };
+                let extra = match status {
+                    429 => "Retry-After: 1",
+                    504 => "Retry-After: 8",
+                    _ => "Location: /hunter2",
+                };
                 let response = Response::from_string(request.url()).with_status_code(status);
-                request.respond(response.with_header(extra.parse::<Header>().unwrap())).unwrap();
+                // The worker may have been killed.
+                let _ = request.respond(response.with_header(extra.parse::<Header>().unwrap()));
             }
         });
         receiver
@@ -98,6 +121,77 @@ fn a_post_is_repeated_until_it_is_accepted_and_secrets_stay_in_the_request() {
 }
 
 #[test]
+fn each_secret_signs_the_text_of_a_compressed_body_and_only_a_retry_keeps_its_id() {
+    let scene = Scene::new();
+    ["a", "b"].into_iter().for_each(|key| scene.set(key, "x".repeat(600_000)));
+    let receiver = Receiver::start(|number, _| if number == 0 { 503 } else { 200 });
+    let secrets = [[1; 24], [2; 24]];
+    let [old, new] = secrets.map(|secret| format!("whsec_{}", STANDARD.encode(secret)));
+    let flags = format!("--to http://{} --http-gzip --http-secret {old},{new}", receiver.address());
+    assert!(!scene.succeeds(&format!("{flags} --log-level debug")).log().contains(&old[6..]));
+
+    let posts = receiver.posts();
+    let [first, retry, next] = [0, 1, 2].map(|number| posts[number].header("webhook-id"));
+    assert!(first == retry && retry != next, "{first} {retry} {next}");
+    assert_eq!(keys(&receiver.accepted()), ["a", "b"]);
+    for post in &posts {
+        let (id, time) = (post.header("webhook-id"), post.header("webhook-timestamp"));
+        assert!(jiff::Timestamp::now().as_second().abs_diff(time.parse().unwrap()) < 300);
+        let signatures = secrets.map(|secret| {
+            let (key, text) = (hmac::Key::new(hmac::HMAC_SHA256, &secret), &post.body);
+            format!(
+                "v1,{}",
+                STANDARD.encode(hmac::sign(&key, format!("{id}.{time}.{text}").as_bytes()))
+            )
+        });
+        assert_eq!(post.header("webhook-signature"), signatures.join(" "));
+        assert!(post.header("content-length").parse::<usize>().unwrap() < 60_000);
+    }
+    scene.fails(&format!("--to http://{} --http-secret hunter2", receiver.address()), "whsec_");
+}
+
+#[test]
+fn many_requests_in_flight_lose_nothing_and_keep_each_row_in_order_through_moves_and_kills() {
+    const ROWS: usize = 26;
+    let scene = Scene::new();
+    let receiver = Receiver::start(|number, _| if number % 7 == 3 { 503 } else { 200 });
+    let flags = format!("--to http://{} --in-flight 8 --lease 1s", receiver.address());
+    let start = || Worker::start(&mut scene.command(&format!("--store sqlite:store.db {flags}")));
+    let (mut worker, mut written) = (start(), 0);
+    for round in 0..12 {
+        let seen = receiver.posts().len();
+        scene.table.set_boundaries([&["m"][..], &["f", "t"], &[]][round % 3].iter().copied());
+        for _ in 0..4 * ROWS {
+            scene.set(vec![b'a' + (written % ROWS) as u8], written.to_string());
+            written += 1;
+        }
+        eventually("a request", || (receiver.posts().len() > seen).then_some(()));
+        if round % 4 == 3 {
+            drop(worker);
+            worker = start();
+        }
+    }
+    drop(worker);
+    scene.succeeds(&flags);
+
+    let (mut arrived, mut latest) = (BTreeSet::new(), BTreeMap::new());
+    for line in receiver.accepted() {
+        let number: usize = line["mutations"][0]["value"].as_str().unwrap().parse().unwrap();
+        if arrived.insert(number) {
+            assert!(latest.insert(number % ROWS, number) < Some(number), "{number} came late");
+        }
+    }
+    assert_eq!(arrived, BTreeSet::from_iter(0..written));
+    let lanes = |post: &Post| {
+        let lines = json_lines(&post.body);
+        let lane = |key: &str| braidstream::sinks::kit::lane_of(key.as_bytes(), 8);
+        BTreeSet::from_iter(keys(&lines).into_iter().map(lane))
+    };
+    assert_eq!(BTreeSet::from_iter(receiver.posts().iter().map(lanes)).len(), 8);
+    scene.fails("--in-flight 2", "--in-flight must be 1 here: standard output");
+}
+
+#[test]
 fn a_refusal_or_a_redirect_stops_the_worker_and_acknowledges_nothing() {
     let scene = Scene::new();
     scene.set("a", "1");
@@ -108,6 +202,41 @@ fn a_refusal_or_a_redirect_stops_the_worker_and_acknowledges_nothing() {
     }
     scene.succeeds(&to);
     assert_eq!((receiver.posts().len(), keys(&receiver.accepted())), (4, vec!["a"]));
+}
+
+/// A receiver that objects to any request that holds a `bad` value, and its flags.
+fn picky_receiver() -> (Receiver, String) {
+    let receiver = Receiver::start(|_, body| if body.contains("\"bad\"") { 422 } else { 200 });
+    let to = format!("--to http://{} --dead-letter dead.jsonl", receiver.address());
+    (receiver, to)
+}
+
+#[test]
+fn a_line_that_the_server_objects_to_is_singled_out_if_its_status_is_named() {
+    let (scene, (receiver, to)) = (Scene::new(), picky_receiver());
+    let is_bad = |number: &usize| [0, 7, 8, 199].contains(number);
+    let (bad, good): (Vec<_>, Vec<_>) = (0..200).partition(is_bad);
+    (0..200).for_each(|it| scene.set(it.to_string(), if is_bad(&it) { "bad" } else { "good" }));
+    scene.fails(&to, "--dead-letter-on");
+    scene.fails(&format!("{to} --dead-letter-on 400"), "answered 422");
+    scene.fails(&format!("{to} --dead-letter-on 401"), "cannot set a line aside");
+    assert!(scene.read("dead.jsonl").is_empty());
+
+    scene.succeeds(&format!("{to} --dead-letter-on 400,422"));
+    let numbers =
+        |lines: &[Value]| Vec::from_iter(keys(lines).iter().map(|it| it.parse::<usize>().unwrap()));
+    assert_eq!((numbers(&scene.read("dead.jsonl")), numbers(&receiver.accepted())), (bad, good));
+    assert!(receiver.posts().len() < 100);
+}
+
+#[test]
+fn a_server_that_objects_to_everything_stops_the_worker_and_nothing_is_lost() {
+    let (scene, (_receiver, to)) = (Scene::new(), picky_receiver());
+    (0..200).for_each(|number| scene.set(number.to_string(), "bad"));
+    scene.fails(&format!("{to} --dead-letter-on 422"), "21 of the last 100 lines");
+    assert!(scene.read("dead.jsonl").len() <= 20);
+    scene.succeeds(&format!("{to} --dead-letter-on 422 --dead-letter-limit 100"));
+    assert_eq!(std::collections::BTreeSet::from_iter(keys(&scene.read("dead.jsonl"))).len(), 200);
 }
 
 #[test]
@@ -122,6 +251,47 @@ fn a_stop_during_an_outage_loses_nothing() {
     worker.awaits_log("gave no answer");
     assert!(worker.terminate().log().contains("will be repeated"));
     assert_eq!(keys(&scene.succeeds("--reconfigure").lines()), ["a"]);
+}
+
+#[test]
+fn a_worker_that_wakes_beyond_its_lease_does_not_retry_and_requests_carry_generations() {
+    let scene = Scene::new();
+    scene.set("a", "old");
+    let receiver = Receiver::start(|number, _| if number == 0 { 504 } else { 200 });
+    let flags = format!("--store sqlite:store.db --lease 2s --to http://{}", receiver.address());
+    let mut paused = Worker::start(&mut scene.command(&flags));
+    paused.awaits_log("trying again in 8.0s");
+    scene.pause(&paused);
+
+    let _successor = Worker::start(&mut scene.command(&flags));
+    eventually("the old change", || receiver.accepted().first().map(drop));
+    scene.set("a", "new");
+    eventually("the new change", || receiver.accepted().get(1).map(drop));
+    paused.signal("CONT");
+    paused.awaits_log("sharing its partitions with 1 other");
+
+    let values = receiver.accepted().into_iter().map(|line| line["mutations"][0]["value"].clone());
+    assert_eq!(values.collect::<Vec<_>>(), ["old", "new"]);
+    for (post, generation) in receiver.posts().iter().zip([1, 2, 2]) {
+        let header = format!("braidstream-generations: {generation};lines=1\n");
+        assert!(post.head.contains(&header), "{}", post.head);
+    }
+}
+
+#[test]
+fn a_merge_opens_while_a_hot_partition_keeps_the_server_busy() {
+    let scene = Scene::new();
+    scene.table.set_boundaries(["h", "m"]);
+    let (answer, answers) = std::sync::mpsc::channel::<()>();
+    let receiver = Receiver::start(move |_, _| answers.recv().map_or(200, |()| 200));
+    let flags = format!("--store memory --to http://{}", receiver.address());
+    let _worker = Worker::start(&mut scene.command(&flags));
+    (0..50).for_each(|_| scene.set("a", "x".repeat(100_000)));
+    answer.send(()).unwrap();
+    eventually("a request", || receiver.posts().first().map(drop));
+    scene.table.merge("m");
+    let merged = scene.table.partitions();
+    eventually("the merge", || (scene.table.streams() == merged).then_some(()));
 }
 
 #[test]

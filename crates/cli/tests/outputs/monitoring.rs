@@ -57,6 +57,59 @@ fn metrics_count_what_happens_and_readiness_follows_the_consumer() {
     }
 }
 
+#[test]
+fn every_metric_and_every_setting_that_deploy_names_exists() {
+    let read = |file| {
+        std::fs::read_to_string(format!("{}/../../deploy/{file}", env!("CARGO_MANIFEST_DIR")))
+            .unwrap()
+    };
+    let named = |text: &str, prefix: &str| -> Vec<String> {
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        words
+            .filter(|word| word.starts_with(prefix) && *word != prefix)
+            .map(str::to_owned)
+            .collect()
+    };
+    let scene = Scene::new();
+    let help = String::from_utf8(scene.program("tail --help").output().unwrap().stdout).unwrap();
+    let settings = named(&read("kubernetes.yaml"), "BRAIDSTREAM_");
+    assert!(
+        settings.len() > 5 && settings.iter().all(|it| named(&help, "BRAIDSTREAM_").contains(it))
+    );
+
+    // The sinks' counters need a delivery, which need not succeed.
+    scene.set("a", "1");
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let flags = format!("--store memory --metrics 0 --to http://{}", silent.local_addr().unwrap());
+    let mut worker = Worker::start(&mut scene.command(&flags));
+    let address = metrics_address(&mut worker);
+    let metrics = named(&(read("alerts.yaml") + &read("dashboard.json")), "braidstream_");
+    assert!(metrics.len() > 20);
+    for metric in metrics {
+        eventually(&metric, || {
+            named(&get(&address, "/metrics").1, "braidstream_").contains(&metric).then_some(())
+        });
+    }
+}
+
+#[test]
+fn a_server_that_falls_silent_is_a_stall_and_ends_the_readiness() {
+    let scene = Scene::new();
+    let mut worker =
+        Worker::start(&mut scene.command("--store memory --metrics 0 --stall-after 2s"));
+    let address = metrics_address(&mut worker);
+    let shows = |status, stalled: u8| {
+        let line = format!("braidstream_stalled_partitions{{waits_for=\"server\"}} {stalled}\n");
+        (get(&address, "/readyz").0 == status && get(&address, "/metrics").1.contains(&line))
+            .then_some(())
+    };
+    eventually("health", || shows(200, 0));
+    let silence = scene.table.inject(Fault::Hold(KeyRange::ALL));
+    eventually("the stall", || shows(503, 1));
+    drop(silence);
+    eventually("its end", || shows(200, 0));
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn nothing_listens_without_the_flag() {

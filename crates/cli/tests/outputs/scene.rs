@@ -14,7 +14,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
 
 pub(crate) struct Scene {
     pub(crate) table: Table,
-    start: Timestamp,
+    pub(crate) start: Timestamp,
     folder: TempDir,
     emulator: Emulator,
     pub(crate) runtime: Runtime,
@@ -40,12 +40,20 @@ impl Scene {
         json_lines(&std::fs::read_to_string(self.path(name)).unwrap())
     }
 
+    pub(crate) fn endpoint(&self) -> String {
+        self.emulator.endpoint()
+    }
+
+    pub(crate) fn program(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_braidstream"));
+        command.env_clear().current_dir(&self.folder).args(arguments.split_whitespace());
+        command
+    }
+
     /// `tail` with these flags, from the table's start, without a store.
     pub(crate) fn command(&self, flags: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_braidstream"));
-        command.env_clear().current_dir(&self.folder);
-        command.args("tail --project p --instance main --table orders".split(' '));
-        command.args(["--endpoint", &self.emulator.endpoint()]);
+        let mut command = self.program("tail --project p --instance main --table orders");
+        command.args(["--endpoint", &self.endpoint()]);
         command.args(["--start-time", &self.start.to_string()]).args(flags.split_whitespace());
         command
     }
@@ -53,6 +61,13 @@ impl Scene {
     /// `tail` on the scene's store, up to the last write so far.
     pub(crate) fn until_now(&self, flags: &str) -> Command {
         self.command(&format!("--store sqlite:store.db --end-time {} {flags}", self.table.now()))
+    }
+
+    /// Sends `STOP` between two writes to the scene's store. Within one, it would keep SQLite's lock.
+    pub(crate) fn pause(&self, worker: &Worker) {
+        let database = rusqlite::Connection::open(self.path("store.db")).unwrap();
+        eventually("the lock", || database.execute_batch("BEGIN IMMEDIATE").ok());
+        worker.signal("STOP");
     }
 
     pub(crate) fn succeeds(&self, flags: &str) -> Worker {
@@ -83,7 +98,11 @@ impl Worker {
     }
 
     pub(crate) fn lines(&self) -> Vec<Value> {
-        json_lines(&std::fs::read_to_string(&self.stdout).unwrap())
+        json_lines(&self.output())
+    }
+
+    pub(crate) fn output(&self) -> String {
+        std::fs::read_to_string(&self.stdout).unwrap()
     }
 
     pub(crate) fn log(&self) -> String {
@@ -105,9 +124,13 @@ impl Worker {
         self
     }
 
-    pub(crate) fn terminate(self) -> Self {
-        let kill = format!("kill {}", self.child.id());
+    pub(crate) fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    pub(crate) fn terminate(self) -> Self {
+        self.signal("TERM");
         self.ends_with(0)
     }
 }

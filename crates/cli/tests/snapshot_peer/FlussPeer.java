@@ -1,3 +1,5 @@
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.TreeMap;
@@ -7,6 +9,7 @@ import org.apache.fluss.metadata.TableBucket;
 import org.apache.fluss.metadata.TablePath;
 import org.apache.fluss.server.zk.ZooKeeperClient;
 import org.apache.fluss.server.zk.ZooKeeperUtils;
+import org.apache.fluss.server.zk.data.ZkData;
 import org.apache.fluss.server.zk.data.lake.LakeTable;
 import org.apache.fluss.server.zk.data.lake.LakeTableHelper;
 import org.apache.fluss.server.zk.data.lake.LakeTableSnapshot;
@@ -16,8 +19,9 @@ import org.apache.fluss.utils.json.TableBucketOffsets;
  * Reads and commits the lake snapshot of table 1 with the classes of Fluss's coordinator.
  *
  * <pre>
- * FlussPeer HOSTS DIRECTORY show
- * FlussPeer HOSTS DIRECTORY commit|commit-inline SNAPSHOT PARTITION BUCKET END
+ * FlussPeer HOSTS DIRECTORY show [SNAPSHOT]
+ * FlussPeer HOSTS DIRECTORY fill
+ * FlussPeer HOSTS DIRECTORY commit[-inline|-tiered|-compaction] SNAPSHOT PARTITION BUCKET END
  * </pre>
  */
 public final class FlussPeer {
@@ -32,6 +36,13 @@ public final class FlussPeer {
             if (args[2].equals("show")) {
                 print("latest", client.getLakeTableSnapshot(TABLE, null));
                 print("readable", client.getLatestReadableLakeTableSnapshot(TABLE));
+                if (args.length > 3) {
+                    print("tiered", client.getLakeTableSnapshot(TABLE, Long.valueOf(args[3])));
+                }
+                return;
+            }
+            if (args[2].equals("fill")) {
+                fill(client);
                 return;
             }
             long snapshot = Long.parseLong(args[3]);
@@ -48,10 +59,33 @@ public final class FlussPeer {
             if (previous.isPresent()) {
                 offsets = helper.mergeTableBucketOffsets(previous.get(), offsets);
             }
-            FsPath file = helper.storeLakeTableOffsetsFile(TablePath.of("shop", "orders"), offsets);
+            TablePath path = TablePath.of("shop", "orders");
+            FsPath tiered = helper.storeLakeTableOffsetsFile(path, offsets);
+            FsPath readable =
+                    switch (args[2]) {
+                        case "commit-tiered" -> null;
+                        case "commit-compaction" -> helper.storeLakeTableOffsetsFile(path, offsets);
+                        default -> tiered;
+                    };
+            Long keepAll = args[2].equals("commit") ? null : Long.valueOf(-1);
             helper.registerLakeTableSnapshotV2(
-                    TABLE, new LakeTable.LakeSnapshotMetadata(snapshot, file, file));
+                    TABLE, new LakeTable.LakeSnapshotMetadata(snapshot, tiered, readable), keepAll);
         }
+    }
+
+    /** Puts as many old entries before the others as ZooKeeper takes. */
+    private static void fill(ZooKeeperClient client) throws Exception {
+        List<LakeTable.LakeSnapshotMetadata> entries =
+                new ArrayList<>(client.getLakeTable(TABLE).orElseThrow().getLakeSnapshotMetadatas());
+        FsPath file = entries.get(0).getTieredOffsetsFilePath();
+        LakeTable.LakeSnapshotMetadata old = new LakeTable.LakeSnapshotMetadata(1, file, null);
+        int before = ZkData.LakeTableZNode.encode(new LakeTable(entries)).length;
+        entries.add(0, old);
+        int after = ZkData.LakeTableZNode.encode(new LakeTable(entries)).length;
+        for (int size = after; size < 1_048_200; size += after - before) {
+            entries.add(0, old);
+        }
+        client.upsertLakeTable(TABLE, new LakeTable(entries), true);
     }
 
     private static void print(String label, Optional<LakeTableSnapshot> found) {

@@ -12,5 +12,8 @@ mod operating;
 mod outages;
 mod process;
 mod refusals;
+mod relay;
+mod stalls;
 mod stream;
+mod tools;
 mod world;

@@ -1,12 +1,10 @@
 //! The shared stores, and how each is taken away.
 
-use std::net::{SocketAddr, TcpListener as StdListener};
+use std::net::SocketAddr;
 use std::process::Command;
 use std::sync::{PoisonError, RwLock};
 
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
-
+use crate::relay::Relay;
 use crate::world::World;
 
 /// Runs its argument while the store is out of reach.
@@ -15,7 +13,7 @@ pub(crate) type Outage<'a> = &'a dyn Fn(&dyn Fn());
 /// Tests share the server, unless they stop it.
 static POSTGRES: RwLock<()> = RwLock::new(());
 
-fn variable(name: &str) -> String {
+pub(crate) fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; see scripts/suites/fleet"))
 }
 
@@ -54,33 +52,31 @@ fn control_postgres(action: &str) {
 
 /// Google's emulator forgets everything when it stops, so a relay in front of it is cut instead.
 pub(crate) fn on_bigtable(test: impl FnOnce(&World, Outage)) {
-    let upstream = variable("BRAIDSTREAM_TEST_CBTEMULATOR").parse().unwrap();
-    let listener = StdListener::bind("127.0.0.1:0").unwrap();
-    let mut world = World::new(&[]);
-    let address = listener.local_addr().unwrap();
-    world.store = format!("bigtable://p/i/{}?endpoint=http://{address}", world.name);
-    let (switch, is_cut) = watch::channel(false);
-    world.runtime.spawn(relay(listener, upstream, is_cut));
+    let (world, relay) = relayed_bigtable();
     test(&world, &|meanwhile| {
-        switch.send_replace(true);
+        let mut upstream = None;
+        relay.change(|route| upstream = route.to.take());
         meanwhile();
-        switch.send_replace(false);
+        relay.change(|route| route.to = upstream);
     });
 }
 
-async fn relay(listener: StdListener, upstream: SocketAddr, is_cut: watch::Receiver<bool>) {
-    listener.set_nonblocking(true).unwrap();
-    let listener = TcpListener::from_std(listener).unwrap();
-    while let Ok((mut client, _)) = listener.accept().await {
-        let mut is_cut = is_cut.clone();
-        tokio::spawn(async move {
-            let mut server = TcpStream::connect(upstream).await?;
-            server.set_nodelay(true).and(client.set_nodelay(true))?;
-            tokio::select! {
-                biased;
-                _ = is_cut.wait_for(|is_cut| *is_cut) => Ok(()),
-                copied = tokio::io::copy_bidirectional(&mut client, &mut server) => copied.map(drop),
-            }
-        });
-    }
+pub(crate) fn relayed_bigtable() -> (World, Relay) {
+    let mut world = World::new(&[]);
+    let relay = Relay::to(variable("BRAIDSTREAM_TEST_CBTEMULATOR").parse().unwrap(), &world);
+    world.store = format!("bigtable://p/i/{}?endpoint=http://{}", world.name, relay.address);
+    (world, relay)
+}
+
+/// Its workers reach the store through the relay, and the test itself directly.
+pub(crate) fn on_relayed_postgres(test: impl FnOnce(&World, &Relay, &str)) {
+    on_postgres(|world, _| {
+        let relay = Relay::to(address_in(&world.store), world);
+        let server = address_in(&world.store).to_string();
+        test(world, &relay, &world.store.replace(&server, &relay.address.to_string()));
+    });
+}
+
+pub(crate) fn address_in(url: &str) -> SocketAddr {
+    url.split(['@', '/']).nth(3).unwrap().parse().unwrap()
 }

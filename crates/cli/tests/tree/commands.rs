@@ -34,7 +34,9 @@ fn check_tells_valid_from_invalid_from_unreadable() {
     run(folder.path(), "check absent.csv").failure(2, "absent.csv");
     run(folder.path(), "check sqlite:absent.db --table t").failure(2, "absent.db");
     assert!(!folder.path().join("absent.db").exists());
-    let log = run(folder.path(), "check mysql://me:hunter2@db/shop").failure(2, "postgres://");
+    let log = run(folder.path(), "check oracle://me:hunter2@db/shop").failure(2, "postgres://");
+    assert!(!log.contains("hunter2"));
+    let log = run(folder.path(), "check mysql://me:hunter2@127.0.0.1").failure(2, "/DATABASE");
     assert!(!log.contains("hunter2"));
 }
 
@@ -59,6 +61,31 @@ fn add_move_and_remove_edit_a_table() {
     assert_eq!(run("remove sqlite:shop.db 3").success(), "removed: 4, renumbered: 1\n");
     let rest = "|1| Clothing |6|\n    ├── |2| Suits |3|\n    └── |4| Men's |5|\n";
     assert_eq!(run("show sqlite:shop.db --table kind").success(), rest);
+}
+
+#[test]
+fn repair_renumbers_what_check_refuses_and_names_what_it_cannot_mend() {
+    let folder = tempdir().unwrap();
+    let run = |arguments: &str| run(folder.path(), arguments);
+    let database = rusqlite::Connection::open(folder.path().join("shop.db")).unwrap();
+    let sql = |sql: &str| database.execute_batch(sql).unwrap();
+    sql("CREATE TABLE t (id int PRIMARY KEY, parent_id int, lft int, rgt int);
+         INSERT INTO t VALUES (1, NULL, 1, 8), (2, 1, 2, 3), (3, 1, 6, 7)");
+    assert_eq!(run("repair shop.db --allow-gaps").success(), "renumbered: 0\n");
+    let changes = "node 1: rgt 8 -> 6\nnode 3: lft 6 -> 4, rgt 7 -> 5\n";
+    assert_eq!(run("repair shop.db --dry-run").success(), format!("{changes}would renumber: 2\n"));
+    assert_eq!(run("check shop.db").status, 1);
+    assert_eq!(run("repair sqlite:shop.db").success(), format!("{changes}renumbered: 2\n"));
+    run("check shop.db").success();
+
+    sql("UPDATE t SET parent_id = 3 WHERE id = 1; UPDATE t SET parent_id = 9 WHERE id = 2");
+    let refused = run("repair shop.db");
+    assert_eq!(
+        refused.output,
+        "  node 2 has parent 9, which does not exist\n  the parents form a cycle: 1 -> 3 -> 1\n"
+    );
+    refused.failure(1, "nothing was changed");
+    run("repair shop.db --parent-column none").failure(1, "needs the parent column");
 }
 
 #[test]

@@ -3,57 +3,18 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use braidstream_nestedset::{Columns, Editor, Error, Id, Place, Row};
+use braidstream_nestedset::{Columns, Editor, Place, Row};
 use serde_json::{Value as Json, json};
 use tempfile::tempdir;
 
+use crate::connector::{Connector, edit_at_random};
 use crate::services::{self, Postgres, fresh, variable};
-use crate::{CLOTHING, CLOTHING_NODES, Running, http, run};
+use crate::{CLOTHING, CLOTHING_NODES, Running, run};
 
 type Rows = Vec<Vec<String>>;
 
 fn contents(postgres: &Postgres, table: &str) -> Option<Rows> {
     postgres.try_rows(&format!("SELECT id, label, lft, rgt, active FROM {table} ORDER BY id"))
-}
-
-/// A connector, which is deleted when this is dropped.
-struct Connector(String);
-
-impl Connector {
-    fn start(name: &str, table: &str, settings: &Json) -> Self {
-        let url = variable("POSTGRES");
-        let parts: Vec<_> = url.trim_start_matches("postgres://").split([':', '@', '/']).collect();
-        let mut config = json!({
-            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
-            "database.user": parts[0], "database.password": parts[1], "database.hostname": parts[2],
-            "database.port": parts[3], "database.dbname": parts[4],
-            "plugin.name": "pgoutput", "slot.name": name, "publication.name": name,
-            "publication.autocreate.mode": "filtered", "table.include.list": format!("public.{table}"),
-            "topic.prefix": name,
-            // Rows trickle in, so that the sink's commits fall within transactions.
-            "max.batch.size": "2", "poll.interval.ms": "20", "producer.override.batch.size": "0",
-        });
-        config.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
-        let put = || {
-            http(
-                &variable("CONNECT"),
-                &format!("PUT /connectors/{name}/config"),
-                &config.to_string().replace("SOURCE", table),
-            )
-        };
-        // The worker listens before it serves.
-        let mut answers =
-            (0..900).map(|_| (put(), std::thread::sleep(Duration::from_millis(200))).0);
-        let answer = answers.find(|answer| ![" 404 ", " 503 "].contains(&&answer[8..13])).unwrap();
-        assert!(answer.contains(" 201 "), "{answer}");
-        Self(name.to_owned())
-    }
-}
-
-impl Drop for Connector {
-    fn drop(&mut self) {
-        http(&variable("CONNECT"), &format!("DELETE /connectors/{}", self.0), "");
-    }
 }
 
 /// Ends the reader, also when the test fails.
@@ -104,7 +65,7 @@ fn readers_see_only_trees_that_the_source_had(settings: Json, flags: &str, lag: 
         });
         let stop_reader = StopOnDrop(&is_over);
         let mut sink = Running::start(folder.path(), &arguments);
-        let _connector = Connector::start(&name, &source, &settings);
+        let _connector = Connector::postgres(&name, &source, &settings);
         catch_up(&mut sink, &history[1]);
 
         history.extend(CLOTHING_NODES[3..].iter().map(|node| add(&mut editor, *node)));
@@ -115,16 +76,7 @@ fn readers_see_only_trees_that_the_source_had(settings: Json, flags: &str, lag: 
 
         let mut random = fastrand::Rng::with_seed(6);
         for step in 1..=80 {
-            let ids = history.last().unwrap().iter().map(|row| Id::from(row[0].as_str()));
-            let ids: Vec<_> = ids.collect();
-            let (node, other) = (random.choice(&ids[1..]), random.choice(&ids).unwrap().clone());
-            let edited = match (node, random.u8(..10)) {
-                (Some(node), 0) => editor.remove(node).map(drop),
-                (Some(node), 1..=3) => editor.move_to(node, &Place::Under(other)).map(drop),
-                (Some(node), 4..=5) => editor.move_to(node, &Place::After(other)).map(drop),
-                _ => editor.add(Some("new"), &Row::default(), &Place::Under(other)).map(drop),
-            };
-            assert!(matches!(edited, Ok(()) | Err(Error::Edit(_))), "{edited:?}");
+            edit_at_random(&mut editor, history.last().unwrap(), &mut random);
             history.push(now());
             history.dedup();
             // The sink is killed at work: it has caught up, and five more transactions are coming.

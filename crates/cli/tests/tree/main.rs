@@ -2,8 +2,12 @@
 #![cfg(feature = "tree")]
 
 mod avro;
+mod cases;
 mod commands;
+mod connector;
 mod debezium;
+mod every_column;
+mod mysql;
 mod services;
 mod topics;
 
@@ -127,6 +131,7 @@ impl Drop for Running {
 /// The whole answer to an HTTP request, such as `GET /metrics`.
 fn http(address: &str, request: &str, body: &str) -> String {
     let mut stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
     let headers = format!(
         "Host: {address}\r\nContent-Type: application/json\r\nContent-Length: {}",
         body.len()

@@ -4,11 +4,13 @@ use std::process::Command;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use braidstream_kafka::rdkafka::ClientConfig;
-use braidstream_kafka::rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use braidstream_kafka::rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use braidstream_kafka::rdkafka::client::DefaultClientContext;
 use braidstream_kafka::rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use braidstream_postgres::Database;
-use braidstream_postgres::tokio_postgres::{Client, SimpleQueryMessage};
+use braidstream_postgres::tokio_postgres::{self, Client, SimpleQueryMessage};
 use tokio::runtime::Runtime;
 
 use crate::PATIENCE;
@@ -58,18 +60,22 @@ impl Postgres {
 
     /// The rows as text, with NULL as nothing, or `None` if the SQL fails.
     pub(crate) fn try_rows(&self, sql: &str) -> Option<Vec<Vec<String>>> {
+        self.query(sql).ok()
+    }
+
+    fn query(&self, sql: &str) -> Result<Vec<Vec<String>>, tokio_postgres::Error> {
         let texts = |message| match message {
             SimpleQueryMessage::Row(row) => {
                 Some((0..row.len()).map(|at| row.get(at).unwrap_or_default().to_owned()).collect())
             }
             _ => None,
         };
-        let messages = self.runtime.block_on(self.client.simple_query(sql)).ok()?;
-        Some(messages.into_iter().filter_map(texts).collect())
+        let messages = self.runtime.block_on(self.client.simple_query(sql))?;
+        Ok(messages.into_iter().filter_map(texts).collect())
     }
 
     pub(crate) fn rows(&self, sql: &str) -> Vec<Vec<String>> {
-        self.try_rows(sql).unwrap_or_else(|| panic!("this failed: {sql}"))
+        self.query(sql).unwrap_or_else(|error| panic!("{sql}: {error:?}"))
     }
 
     /// A source table with stamps for timestamp polling, and without a parent column.
@@ -79,6 +85,18 @@ impl Postgres {
              rgt int NOT NULL, active boolean NOT NULL DEFAULT true, created timestamp, updated timestamp)"
         ));
     }
+}
+
+/// Has the broker compact the topic as soon as it can.
+pub(crate) fn compact(topic: &str) {
+    let admin: AdminClient<DefaultClientContext> =
+        ClientConfig::new().set("bootstrap.servers", variable("KAFKA")).create().unwrap();
+    let config = AlterConfig::new(ResourceSpecifier::Topic(topic))
+        .set("cleanup.policy", "compact")
+        .set("segment.ms", "100")
+        .set("min.cleanable.dirty.ratio", "0");
+    let altered = runtime().block_on(admin.alter_configs([&config], &AdminOptions::new()));
+    altered.unwrap().remove(0).unwrap();
 }
 
 pub(crate) struct Topic {

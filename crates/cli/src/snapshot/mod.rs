@@ -1,17 +1,17 @@
 //! `braidstream snapshot`: the lake snapshots of tables, in files behind small handles.
 
-use std::io::{self, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+mod commit;
+mod nodes;
+
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use braidstream_snapshot::{Bucket, Error, LakeTableSnapshot, Layout, MergeError, Rewind, Store};
+use anyhow::{Context, ensure};
+use braidstream_snapshot::{Error, LakeTableSnapshot, Layout, Store};
 use clap::{Args, Subcommand};
 
 use crate::handles;
-
-const MAX_DOCUMENT_BYTES: u64 = 1 << 30;
 
 #[derive(Debug, Args)]
 #[command(after_help = "Examples:
@@ -32,7 +32,7 @@ enum Action {
   braidstream snapshot commit --table-id 42 --snapshot-id 17 --offset 0=700 --offset 1=950
   braidstream snapshot commit --table-id 43 --snapshot-id 8 --offset 501/1=64
   braidstream snapshot commit --from snapshot.json")]
-    Commit(Commit),
+    Commit(commit::Commit),
     /// Print a table's latest snapshot.
     #[command(after_help = "Example:\n  braidstream snapshot show --table-id 42 --json")]
     Show {
@@ -43,6 +43,8 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
+    List(nodes::List),
+    Trim(nodes::Trim),
     /// Move inline version-1 snapshots into files. Released Fluss cannot read the result.
     #[command(after_help = "Example:
   braidstream snapshot migrate --dry-run --handles zk://zk1:2181/fluss --files s3://acme/fluss")]
@@ -73,32 +75,6 @@ enum Action {
     },
 }
 
-#[derive(Debug, Args)]
-struct Commit {
-    /// The table.
-    #[arg(long, value_name = "N", required_unless_present = "from")]
-    table_id: Option<i64>,
-    /// The lake's id for the snapshot. It need not rise.
-    #[arg(long, value_name = "N", required_unless_present = "from", allow_negative_numbers = true)]
-    snapshot_id: Option<i64>,
-    /// A bucket's new end offset. Give one for each bucket that moved.
-    #[arg(
-        long,
-        value_name = "[PARTITION/]BUCKET=END",
-        required_unless_present = "from",
-        num_args = 1..,
-        value_delimiter = ',',
-        value_parser = parse_offset
-    )]
-    offset: Vec<(Bucket, i64)>,
-    /// Take the ids and offsets from a version-1 document; `-` is standard input.
-    #[arg(long, value_name = "FILE", conflicts_with = "offset")]
-    from: Option<PathBuf>,
-    /// Let offsets go backwards.
-    #[arg(long)]
-    allow_rewind: bool,
-}
-
 impl Snapshot {
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         let writes = matches!(self.action, Action::Commit(_) | Action::Migrate { .. });
@@ -119,6 +95,8 @@ impl Action {
                     write_table(&snapshot)?;
                 }
             }
+            Self::List(list) => return list.run(store).await,
+            Self::Trim(trim) => trim.run(store).await?,
             Self::Migrate { table_id, dry_run } => return migrate(store, table_id, dry_run).await,
             Self::Gc { min_age, dry_run } => return collect(store, min_age, dry_run).await,
             Self::Drop { table_id } => match store.drop_lake_table(table_id).await? {
@@ -128,69 +106,6 @@ impl Action {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-impl Commit {
-    async fn run(self, store: &Store) -> anyhow::Result<()> {
-        let update = self.update()?;
-        let LakeTableSnapshot { table_id, snapshot_id, .. } = update;
-        let rewind = if self.allow_rewind { Rewind::Allow } else { Rewind::Refuse };
-        match store.upsert_lake_table_snapshot_with(table_id, &update, rewind).await {
-            Err(error @ Error::Refused { source: MergeError::Rewind { .. }, .. }) => {
-                bail!("{:#}; give --allow-rewind if you mean it", anyhow::Error::new(error))
-            }
-            outcome => outcome?,
-        }
-        Ok(writeln!(io::stdout(), "committed snapshot {snapshot_id} of table {table_id}")?)
-    }
-
-    fn update(&self) -> anyhow::Result<LakeTableSnapshot> {
-        if let Some(path) = &self.from {
-            let update = read_document(path, self.table_id);
-            let update = update.with_context(|| format!("cannot read {}", path.display()))?;
-            let found = update.snapshot_id;
-            if let Some(given) = self.snapshot_id.filter(|given| *given != found) {
-                bail!("{} is for snapshot {found}, not snapshot {given}", path.display());
-            }
-            return Ok(update);
-        }
-        let ids = self.table_id.zip(self.snapshot_id);
-        let (table_id, snapshot_id) =
-            ids.context("give --table-id and --snapshot-id, or --from")?;
-        let mut update = LakeTableSnapshot::new(table_id, snapshot_id);
-        for &(bucket, end) in &self.offset {
-            let earlier = update.buckets.entry(bucket).or_default().log_end_offset.replace(end);
-            ensure!(
-                earlier.is_none_or(|earlier| earlier == end),
-                "bucket {bucket} is given two offsets"
-            );
-        }
-        Ok(update)
-    }
-}
-
-fn parse_offset(text: &str) -> Result<(Bucket, i64), &'static str> {
-    let parse = || {
-        let (bucket, end) = text.split_once('=')?;
-        let (partition_id, bucket_id) = match bucket.split_once('/') {
-            Some((partition, bucket)) => (Some(partition.trim().parse().ok()?), bucket),
-            None => (None, bucket),
-        };
-        let bucket = Bucket { partition_id, bucket_id: bucket_id.trim().parse().ok()? };
-        Some((bucket, end.trim().parse().ok()?))
-    };
-    parse().ok_or(
-        "write BUCKET=END or PARTITION/BUCKET=END in whole numbers, such as 0=700 or 501/1=64",
-    )
-}
-
-fn read_document(path: &Path, table_id: Option<i64>) -> anyhow::Result<LakeTableSnapshot> {
-    let input: Box<dyn Read> =
-        if path == "-" { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    let mut json = Vec::new();
-    let length = input.take(MAX_DOCUMENT_BYTES + 1).read_to_end(&mut json)?;
-    ensure!(length as u64 <= MAX_DOCUMENT_BYTES, "it is larger than the limit of 1 GiB");
-    Ok(LakeTableSnapshot::from_json(&json, table_id)?)
 }
 
 fn write_table(snapshot: &LakeTableSnapshot) -> io::Result<()> {

@@ -1,18 +1,22 @@
 //! `braidstream savepoint`: save a consumer's positions, and start new consumers from them.
 
+mod place;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use braidstream::Store;
-use braidstream::savepoint::{Error, Savepoint, Snapshots};
+use braidstream::savepoint::{Error, Savepoint};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use crate::{consumer, handles};
+use self::place::Place;
+use crate::{consumer, handles, remedy};
 
 #[derive(Debug, Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "Savepoints go into a shared --store, unless --handles or --files is given.
+
+Examples:
   braidstream savepoint create monday --name orders
   braidstream savepoint list
   braidstream savepoint restore monday --name orders --store postgres://app@db.internal/shop")]
@@ -40,6 +44,8 @@ enum Action {
         /// Print one JSON object for each.
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        store: SharedStore,
     },
     /// Start a new consumer from a savepoint. The next `tail` of its name reads from there.
     #[command(
@@ -48,6 +54,9 @@ enum Action {
     Restore {
         /// The savepoint's name.
         savepoint: String,
+        /// The shared store that holds the savepoint, if that is not --store.
+        #[arg(long, value_name = "URL")]
+        from: Option<String>,
         #[command(flatten)]
         consumer: consumer::Flags,
     },
@@ -56,39 +65,43 @@ enum Action {
     Delete {
         /// The savepoint's name.
         savepoint: String,
+        #[command(flatten)]
+        store: SharedStore,
     },
+}
+
+#[derive(Debug, Args)]
+struct SharedStore {
+    /// A consumer's store. If it is shared, it holds savepoints too.
+    #[arg(long, default_value = consumer::DEFAULT_STORE, value_name = "URL")]
+    store: String,
 }
 
 impl Flags {
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
-        let writes = matches!(self.action, Action::Create { .. });
-        let timeout = self.stores.timeout;
-        self.stores.with_store(writes, async |store| self.action.run(store, timeout).await).await
-    }
-}
-
-impl Action {
-    async fn run(self, snapshots: &Snapshots, timeout: Duration) -> anyhow::Result<ExitCode> {
-        match self {
-            Self::Create { savepoint, consumer: consumer::Flags { store, name } } => {
-                let taken =
-                    Savepoint::take(&Store::open_existing(&store).await?, &name, timeout).await?;
+        let Self { stores, action } = self;
+        match action {
+            Action::Create { savepoint, consumer: consumer::Flags { store: url, name } } => {
+                let store = Store::open_existing(&url).await?;
+                let taken = Savepoint::take(&store, &name, stores.timeout).await?;
                 let savepoint = savepoint.unwrap_or_else(|| default_name(&name));
-                taken.save(snapshots, &savepoint).await?;
+                let place = Place::for_new(&stores, &url, &store).await?;
+                place.save(&taken, &savepoint).await?;
                 tracing::info!("saved {}", summary(&taken));
                 writeln!(io::stdout(), "{savepoint}")?;
             }
-            Self::List { json } => return list(snapshots, json).await,
-            Self::Restore { savepoint, consumer: consumer::Flags { store, name } } => {
-                let savepoint = Savepoint::load(snapshots, &savepoint).await?;
-                savepoint
-                    .positions
-                    .start(&crate::store::open_lasting(&store).await?, &name)
-                    .await?;
+            Action::List { json, store } => {
+                return list(&Place::all(&stores, &store.store).await?, json).await;
+            }
+            Action::Restore { savepoint, from, consumer: consumer::Flags { store, name } } => {
+                let places = Place::all(&stores, from.as_ref().unwrap_or(&store)).await?;
+                let savepoint = place::first(&places, async |it| it.load(&savepoint).await).await?;
+                savepoint.restore(&crate::store::open_lasting(&store).await?, &name).await?;
                 writeln!(io::stdout(), "started consumer {name:?} from {}", summary(&savepoint))?;
             }
-            Self::Delete { savepoint } => {
-                Savepoint::delete(snapshots, &savepoint).await?;
+            Action::Delete { savepoint, store } => {
+                let places = Place::all(&stores, &store.store).await?;
+                place::first(&places, async |it| it.delete(&savepoint).await).await?;
                 writeln!(io::stdout(), "deleted savepoint {savepoint:?}")?;
             }
         }
@@ -108,15 +121,19 @@ fn summary(savepoint: &Savepoint) -> String {
 }
 
 /// One savepoint that cannot be read does not hide the others.
-async fn list(snapshots: &Snapshots, as_json: bool) -> anyhow::Result<ExitCode> {
+async fn list(places: &[Place], as_json: bool) -> anyhow::Result<ExitCode> {
     let (mut lines, mut status) = (Vec::new(), ExitCode::SUCCESS);
-    for name in Savepoint::list(snapshots).await? {
-        match Savepoint::load(snapshots, &name).await {
-            Ok(savepoint) => lines.push((savepoint.created, describe(&name, &savepoint, as_json))),
-            Err(Error::NotFound { .. }) => {}
-            Err(error) => {
-                tracing::error!("{:#}", anyhow::Error::new(error));
-                status = ExitCode::FAILURE;
+    for place in places {
+        for name in place.list().await? {
+            match place.load(&name).await {
+                Ok(savepoint) => {
+                    lines.push((savepoint.created, describe(&name, &savepoint, as_json)))
+                }
+                Err(Error::NotFound { .. }) => {}
+                Err(error) => {
+                    tracing::error!("{}", remedy::explain(&anyhow::Error::new(error)));
+                    status = ExitCode::FAILURE;
+                }
             }
         }
     }
