@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+use crate::destinations::Destination;
+use crate::replay::Replay;
+
 /// A contender that only receives prints a line for each this many changes. The peers' sources
 /// have the same number.
 pub(crate) const CHANGES_PER_TICK: u64 = 100;
@@ -15,13 +18,20 @@ const SMALL_HEAP: &[&str] = &["-Xmx64m", "-XX:MaxDirectMemorySize=1g"];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Contender {
     Tail(Output),
+    TailWithoutTls,
+    TailTo(Destination),
+    Bare(Destination),
+    Released,
     Library,
     Tonic,
     Java,
     JavaSmallHeap,
     Beam,
     Python,
+    PythonTouching,
     PythonJson,
+    Package,
+    PackageArrow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,13 +45,20 @@ impl Contender {
         match self {
             Self::Tail(Output::Null) => "`tail` to /dev/null",
             Self::Tail(Output::Pipe) => "`tail` into a pipe",
+            Self::TailWithoutTls => "`tail` without TLS",
+            Self::TailTo(_) => "`tail`",
+            Self::Bare(_) => "The bare client",
+            Self::Released => "The latest release's `tail`",
             Self::Library => "The library, with a sink that only counts",
             Self::Tonic => "tonic, only decoding",
             Self::Java => "Java client, only receiving",
             Self::JavaSmallHeap => "Java client, with `-Xmx64m`",
             Self::Beam => "Beam, direct runner",
             Self::Python => "Python client, only receiving",
+            Self::PythonTouching => "Python client, touching each key and value",
             Self::PythonJson => "Python client, JSON lines into a pipe",
+            Self::Package => "Our Python package, touching each key and value",
+            Self::PackageArrow => "Our Python package, through Arrow",
         }
     }
 
@@ -59,34 +76,53 @@ impl Contender {
         if matches!(self, Self::Tail(_) | Self::PythonJson) { 1 } else { CHANGES_PER_TICK }
     }
 
-    /// The command that reads the server on this port of 127.0.0.1.
-    pub(crate) fn command(self, port: u16) -> anyhow::Result<Command> {
-        let (port, endpoint) = (port.to_string(), format!("http://127.0.0.1:{port}"));
+    /// The command that reads this server.
+    pub(crate) fn command(self, server: &Replay) -> anyhow::Result<Command> {
+        let mut command = self.command_at(&server.url())?;
+        server.admit(&mut command);
+        Ok(command)
+    }
+
+    /// The peers take only its port, and always use TLS.
+    pub(crate) fn command_at(self, endpoint: &str) -> anyhow::Result<Command> {
+        let port = endpoint.rsplit(':').next().unwrap_or_default();
         let this = std::env::current_exe()?;
         let mut command = Command::new(match self {
-            Self::Tail(_) => this.with_file_name("braidstream"),
-            Self::Library | Self::Tonic => this,
+            Self::Tail(_) | Self::TailWithoutTls | Self::TailTo(_) => {
+                this.with_file_name("braidstream")
+            }
+            Self::Released => setting("RELEASED")?.into(),
+            Self::Library | Self::Tonic | Self::Bare(_) => this,
             Self::Java | Self::JavaSmallHeap | Self::Beam => "java".into(),
-            Self::Python | Self::PythonJson => setting("PYTHON")?.into(),
+            Self::Python | Self::PythonTouching | Self::PythonJson => setting("PYTHON")?.into(),
+            Self::Package | Self::PackageArrow => setting("PACKAGE_PYTHON")?.into(),
         });
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/stream/receive.py");
+        let package = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/stream/package.py");
+        let tail = ["tail", "--project=p", "--instance=i", "--table=t", "--endpoint", endpoint];
         match self {
-            Self::Tail(_) => command
-                .args(["tail", "--project", "p", "--instance", "i", "--table", "t"])
-                .args(["--endpoint", &endpoint]),
-            Self::Library => command.args(["--library", &endpoint]),
-            Self::Tonic => command.args(["--tonic", &endpoint]),
+            Self::Tail(_) | Self::TailWithoutTls | Self::Released => command.args(tail),
+            Self::TailTo(to) => command.args(tail).arg("--store=sqlite:store.db").args(to.flags()?),
+            Self::Bare(to) => command.args(["--bare", &to.address()?]),
+            Self::Library => command.args(["--library", endpoint]),
+            Self::Tonic => command.args(["--tonic", endpoint]),
             Self::Java | Self::JavaSmallHeap => command
                 .args(if self == Self::JavaSmallHeap { SMALL_HEAP } else { &[] })
-                .args(["-cp", &setting("JAVA_CLASSPATH")?, "Receive", &port]),
+                .args(["-cp", &setting("JAVA_CLASSPATH")?, "Receive", port]),
             Self::Beam => command
                 .args(["-cp", &setting("BEAM_CLASSPATH")?])
-                .args(["org.apache.beam.sdk.io.gcp.bigtable.Count", &port])
+                .args(["org.apache.beam.sdk.io.gcp.bigtable.Count", port])
                 .arg(setting("CBTEMULATOR_PORT")?),
-            Self::Python => command.args([script, &port]),
-            Self::PythonJson => command.args([script, &port, "--json"]),
+            Self::Python => command.args([script, port]),
+            Self::PythonTouching => command.args([script, port, "--touch"]),
+            Self::PythonJson => command.args([script, port, "--json"]),
+            Self::Package => command.args([package, endpoint]),
+            Self::PackageArrow => command.args([package, endpoint, "--arrow"]),
         };
-        let is_silent = self == Self::Tail(Output::Null);
+        let is_silent = matches!(
+            self,
+            Self::Tail(Output::Null) | Self::TailWithoutTls | Self::TailTo(_) | Self::Released
+        );
         command.stdout(if is_silent { Stdio::null() } else { Stdio::piped() });
         Ok(command)
     }

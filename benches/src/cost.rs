@@ -59,8 +59,15 @@ async fn measure(
     window: Duration,
     cost: &mut Cost,
 ) -> anyhow::Result<()> {
-    let server = Replay::start(PARTITIONS, Traffic::Flood(value)).await?;
-    let mut process = Process::start(contender.command(server.port())?)?;
+    let server = match contender {
+        Contender::TailWithoutTls => Replay::without_tls(PARTITIONS, Traffic::Flood(value)).await?,
+        _ => Replay::start(PARTITIONS, Traffic::Flood(value)).await?,
+    };
+    let mut command = contender.command(&server)?;
+    if let (Contender::Bare(_), Value::Text(length)) = (contender, value) {
+        command.arg(format!("--value-bytes={length}"));
+    }
+    let mut process = Process::start(command)?;
     // Without any output, the server's count must do. It is ahead by what the buffers hold, and
     // they are as full at the end of the window as at its start.
     let lines = process.take_output().map(count_lines);
@@ -88,7 +95,7 @@ async fn measure(
     Ok(())
 }
 
-fn count_lines(output: ChildStdout) -> Arc<AtomicU64> {
+pub(crate) fn count_lines(output: ChildStdout) -> Arc<AtomicU64> {
     let lines = Arc::<AtomicU64>::default();
     let counted = lines.clone();
     std::thread::spawn(move || {

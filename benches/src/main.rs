@@ -1,14 +1,23 @@
 //! Measures braidstream beside what people would otherwise use. Run it through `compare.sh`, which
 //! installs the peers. It reads `/proc`, so it needs Linux.
 
+mod backfill;
+mod bare;
 mod contenders;
 mod cost;
+mod delivery;
+mod destinations;
 mod figures;
+mod in_flight;
 mod latency;
 mod process;
 mod receivers;
 mod replay;
+mod rows;
 mod scale;
+mod tls;
+#[cfg(feature = "kafka")]
+mod visibility;
 
 use std::time::Duration;
 
@@ -45,20 +54,43 @@ enum Comparison {
     Java,
     /// The same, with the JVM's heap limited to 64 MiB.
     SmallHeap,
+    /// `tail --backfill` to /dev/null, beside `readRows` of Google's Java client.
+    Backfill,
     /// `tail` to /dev/null, beside Beam's connector on its direct runner.
     Beam,
     /// `tail` into a pipe, beside Google's Python client.
     Python,
+    /// Our Python package, with objects and through Arrow, beside Google's Python client.
+    Package,
     /// The library with a sink that does nothing, beside a bare tonic loop.
     Tonic,
+    /// `tail` to /dev/null with TLS and without, and what decryption alone takes.
+    Tls,
+    /// `tail` into a file, a folder, HTTP, BigQuery and Kafka, beside a bare client of each.
+    Destinations,
+    /// `tail` to /dev/null, beside that of the latest release.
+    Release,
+    /// One hot partition and a slow sink, alone and beside 5,000 idle ones.
+    Crowd,
     /// 10,000 idle partitions on one worker, with Postgres.
     Partitions,
     /// Memory while the sink takes nothing.
     Stall,
+    /// 10,000 partitions with a backlog on one worker, beside 8.
+    Busy,
     /// From a split or a merge to the child's first change.
     Handover,
     /// From a write to the sink, at light load.
     Latency,
+    /// Several HTTP requests at once, beside one, against a server that takes 200 ms.
+    InFlight,
+    /// Exactly once into Kafka, beside at least once.
+    Kafka,
+    /// Exactly once into Postgres, beside psql's `\copy`.
+    Postgres,
+    /// From a write until a reader sees its commit, also when its worker is paused.
+    #[cfg(feature = "kafka")]
+    Visibility,
 }
 
 impl Comparison {
@@ -69,15 +101,36 @@ impl Comparison {
             Self::SmallHeap => {
                 cost::compare(&[Tail(Null), JavaSmallHeap], &every_value[..2], effort).await
             }
+            Self::Backfill => backfill::compare(effort).await,
             Self::Beam => cost::compare(&[Tail(Null), Beam], &every_value[..2], effort).await,
             Self::Python => {
                 cost::compare(&[Tail(Pipe), Python, PythonJson], &every_value[..1], effort).await
             }
+            Self::Package => {
+                let contenders = [Package, PackageArrow, PythonTouching, Python];
+                cost::compare(&contenders, &every_value[..1], effort).await
+            }
             Self::Tonic => cost::compare(&[Library, Tonic], &every_value[..2], effort).await,
+            Self::Tls => {
+                cost::compare(&[Tail(Null), TailWithoutTls], &every_value[..2], effort).await?;
+                println!("\nDecryption alone: {:.0} MB a second.", tls::decryption_rate() / 1e6);
+                Ok(())
+            }
+            Self::Destinations => destinations::compare(effort).await,
+            Self::Release => {
+                cost::compare(&[Tail(Null), Released], &every_value[..2], effort).await
+            }
+            Self::Crowd => scale::crowd(effort).await,
             Self::Partitions => scale::idle_partitions(effort).await,
             Self::Stall => scale::stalled_sink(effort).await,
+            Self::Busy => scale::busy_partitions(effort).await,
             Self::Handover => latency::handover(effort).await,
             Self::Latency => latency::light_load(effort).await,
+            Self::InFlight => in_flight::compare(effort).await,
+            Self::Kafka => delivery::kafka(effort).await,
+            Self::Postgres => delivery::postgres(effort).await,
+            #[cfg(feature = "kafka")]
+            Self::Visibility => visibility::measure(effort).await,
         }
     }
 }

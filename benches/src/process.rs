@@ -25,6 +25,11 @@ impl Process {
         Ok(Self { child, folder })
     }
 
+    #[cfg(feature = "kafka")]
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub(crate) fn take_output(&mut self) -> Option<ChildStdout> {
         self.child.stdout.take()
     }

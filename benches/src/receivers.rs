@@ -1,4 +1,4 @@
-//! The two contenders that are this program itself, started again in a process of their own.
+//! The contenders that are this program itself, started again in a process of their own.
 
 use std::hint::black_box;
 use std::io::Write;
@@ -9,7 +9,7 @@ use futures::future::LocalBoxFuture;
 use googleapis_tonic_google_bigtable_v2::google::bigtable::v2 as proto;
 use proto::bigtable_client::BigtableClient;
 use tokio::task::JoinSet;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
 use crate::contenders::CHANGES_PER_TICK;
 
@@ -20,21 +20,27 @@ pub(crate) struct Flags {
     library: Option<String>,
     #[arg(long, hide = true)]
     tonic: Option<String>,
+    #[arg(long, hide = true, requires = "value_bytes")]
+    bare: Option<String>,
+    #[arg(long, hide = true)]
+    value_bytes: Option<usize>,
 }
 
 impl Flags {
     pub(crate) fn chosen(self) -> Option<LocalBoxFuture<'static, anyhow::Result<()>>> {
         let library = self.library.map(|endpoint| library(endpoint).boxed_local());
-        library.or(self.tonic.map(|endpoint| tonic(endpoint).boxed_local()))
+        let bare = self.bare.zip(self.value_bytes);
+        let bare = bare.map(|(to, length)| crate::bare::send(to, length).boxed_local());
+        library.or(bare).or(self.tonic.map(|endpoint| tonic(endpoint).boxed_local()))
     }
 }
 
 /// Prints its lines a hundred at a time, so that they cost next to nothing.
 #[derive(Debug, Default)]
-struct Ticker(u64);
+pub(crate) struct Ticker(u64);
 
 impl Ticker {
-    fn count(&mut self, changes: usize) -> std::io::Result<()> {
+    pub(crate) fn count(&mut self, changes: usize) -> std::io::Result<()> {
         self.0 += changes as u64;
         while let Some(rest) = self.0.checked_sub(100 * CHANGES_PER_TICK) {
             self.0 = rest;
@@ -55,9 +61,10 @@ async fn library(endpoint: String) -> anyhow::Result<()> {
 }
 
 async fn tonic(endpoint: String) -> anyhow::Result<()> {
-    // The windows and frames that our own client asks for.
-    let endpoint =
-        Endpoint::new(endpoint)?.initial_stream_window_size(1 << 20).max_frame_size(128 << 10);
+    // The cipher and the windows that our own client asks for.
+    braidstream_credentials::choose_ciphers();
+    let endpoint = Endpoint::from_shared(endpoint)?.initial_stream_window_size(1 << 20);
+    let endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
     let channel = endpoint.initial_connection_window_size((1 << 31) - 1).connect().await?;
     let mut client = BigtableClient::new(channel);
     let request = proto::GenerateInitialChangeStreamPartitionsRequest::default();

@@ -3,6 +3,7 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
@@ -19,11 +20,17 @@ use prost::Message;
 use proto::read_change_stream_response::data_change::Type;
 use proto::read_change_stream_response::{DataChange, Heartbeat, MutationChunk, StreamRecord};
 use proto::row_range::{EndKey, StartKey};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+
+use crate::tls::Access;
 
 /// As at Google.
 const STREAMS_PER_CONNECTION: u32 = 100;
+/// HTTP/2's usual size. A server need not send larger frames, whatever the client allows.
+const FRAME_BYTES: usize = 16 << 10;
 const BLOCK_BYTES: usize = 256 << 10;
 const TOKEN_BYTES: usize = 64;
 
@@ -31,8 +38,14 @@ const TOKEN_BYTES: usize = 64;
 pub(crate) enum Traffic {
     /// Changes of one cell each, as fast as flow control allows.
     Flood(Value),
+    /// A flood that repeats itself only after 16 MiB, so that even large values are in many rows.
+    ManyRows(Value),
     /// A heartbeat each second.
     Idle,
+    /// A flood on the first partition, and heartbeats on the others.
+    OneHot(Value),
+    /// Heartbeats, and this many rows in each partition. Each row that is sent counts as a change.
+    Rows(usize),
 }
 
 /// A cell's value, with its length.
@@ -56,6 +69,7 @@ impl fmt::Display for Value {
 #[derive(Debug)]
 pub(crate) struct Replay {
     port: u16,
+    access: Option<Access>,
     table: Arc<Table>,
     _accepting: JoinSet<()>,
 }
@@ -65,6 +79,8 @@ struct Table {
     partitions: usize,
     /// Framed messages, and how many.
     block: Option<(Bytes, u64)>,
+    is_one_hot: bool,
+    rows: usize,
     changes_sent: AtomicU64,
     streams_opened: AtomicUsize,
 }
@@ -73,12 +89,45 @@ type Frames = BoxStream<'static, Frame<Bytes>>;
 
 impl Replay {
     pub(crate) async fn start(partitions: usize, traffic: Traffic) -> anyhow::Result<Self> {
+        Self::with(Some(Access::new().await?), partitions, traffic).await
+    }
+
+    pub(crate) async fn without_tls(partitions: usize, traffic: Traffic) -> anyhow::Result<Self> {
+        Self::with(None, partitions, traffic).await
+    }
+
+    async fn with(
+        access: Option<Access>,
+        partitions: usize,
+        traffic: Traffic,
+    ) -> anyhow::Result<Self> {
+        let tls = access.as_ref().map(Access::acceptor).transpose()?;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let port = listener.local_addr()?.port();
-        let block = if let Traffic::Flood(value) = traffic { Some(block(value)) } else { None };
+        let block = match traffic {
+            Traffic::Flood(value) | Traffic::OneHot(value) => Some(block(value, BLOCK_BYTES)),
+            Traffic::ManyRows(value) => Some(block(value, 16 << 20)),
+            Traffic::Idle | Traffic::Rows(_) => None,
+        };
+        let is_one_hot = matches!(traffic, Traffic::OneHot(_));
         let (changes_sent, streams_opened) = Default::default();
-        let table = Arc::new(Table { partitions, block, changes_sent, streams_opened });
-        Ok(Self { port, _accepting: JoinSet::from_iter([accept(listener, table.clone())]), table })
+        let rows = if let Traffic::Rows(rows) = traffic { rows } else { 0 };
+        let table =
+            Arc::new(Table { partitions, block, is_one_hot, rows, changes_sent, streams_opened });
+        let _accepting = JoinSet::from_iter([accept(listener, tls, table.clone())]);
+        Ok(Self { port, access, table, _accepting })
+    }
+
+    pub(crate) fn url(&self) -> String {
+        let scheme = if self.access.is_some() { "https" } else { "http" };
+        format!("{scheme}://127.0.0.1:{}", self.port)
+    }
+
+    /// Gives a contender what it needs to connect.
+    pub(crate) fn admit(&self, command: &mut Command) {
+        if let Some(access) = &self.access {
+            access.grant(command);
+        }
     }
 
     pub(crate) fn port(&self) -> u16 {
@@ -94,22 +143,41 @@ impl Replay {
     }
 }
 
-async fn accept(listener: TcpListener, table: Arc<Table>) {
-    let mut http = http2::Builder::new(TokioExecutor::new());
-    http.max_concurrent_streams(STREAMS_PER_CONNECTION);
+async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, table: Arc<Table>) {
     let mut connections = JoinSet::new();
     while let Ok((socket, _)) = listener.accept().await {
         let _ = socket.set_nodelay(true);
-        let table = table.clone();
-        let service = hyper::service::service_fn(move |request| {
-            let frames = table.clone().answer(request);
-            async move {
-                let body = StreamBody::new(frames.await?.map(Ok::<_, Infallible>));
-                let response = Response::builder().header("content-type", "application/grpc");
-                anyhow::Ok(response.body(body)?)
+        let (tls, table) = (tls.clone(), table.clone());
+        connections.spawn(async move {
+            match tls {
+                Some(tls) => serve(tls.accept(socket).await?, table).await,
+                None => serve(socket, table).await,
             }
         });
-        connections.spawn(http.serve_connection(TokioIo::new(socket), service));
+    }
+}
+
+async fn serve(
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    table: Arc<Table>,
+) -> anyhow::Result<()> {
+    let service = hyper::service::service_fn(move |request| {
+        let frames = table.clone().answer(request);
+        async move {
+            let frames = frames.await?.flat_map(|frame| stream::iter(cut(frame)));
+            let response = Response::builder().header("content-type", "application/grpc");
+            anyhow::Ok(response.body(StreamBody::new(frames.map(Ok::<_, Infallible>)))?)
+        }
+    });
+    let mut http = http2::Builder::new(TokioExecutor::new());
+    http.max_concurrent_streams(STREAMS_PER_CONNECTION);
+    Ok(http.serve_connection(TokioIo::new(socket), service).await?)
+}
+
+fn cut(frame: Frame<Bytes>) -> Vec<Frame<Bytes>> {
+    match frame.into_data() {
+        Ok(data) => data.chunks(FRAME_BYTES).map(|it| Frame::data(data.slice_ref(it))).collect(),
+        Err(trailers) => vec![trailers],
     }
 }
 
@@ -120,6 +188,7 @@ impl Table {
         Ok(match head.uri.path().rsplit('/').next() {
             Some("ReadChangeStream") => self.read(Message::decode(message)?),
             Some("GenerateInitialChangeStreamPartitions") => only(self.partitions()),
+            Some("ReadRows") => self.scan(Message::decode(message)?),
             // Some clients call `PingAndWarm` first, whose answer is empty.
             _ => only(framed(&())),
         })
@@ -139,9 +208,23 @@ impl Table {
         (0..self.partitions).flat_map(response).collect()
     }
 
+    fn scan(self: Arc<Self>, request: proto::ReadRowsRequest) -> Frames {
+        let start = match request.rows.and_then(|mut rows| rows.row_ranges.pop()?.start_key) {
+            Some(StartKey::StartKeyClosed(key) | StartKey::StartKeyOpen(key)) => key,
+            None => Bytes::new(),
+        };
+        let messages = crate::rows::messages(&start, self.rows).map(move |message| {
+            self.changes_sent.fetch_add(crate::rows::ROWS_PER_MESSAGE as u64, Relaxed);
+            Frame::data(message)
+        });
+        stream::iter(messages).chain(only(Vec::new())).boxed()
+    }
+
     fn read(self: Arc<Self>, request: proto::ReadChangeStreamRequest) -> Frames {
         self.streams_opened.fetch_add(1, Relaxed);
-        let Some((block, changes)) = self.block.clone() else {
+        let start = request.partition.as_ref().and_then(|it| it.row_range.clone()?.start_key);
+        let is_hot = !self.is_one_hot || start == Some(StartKey::StartKeyClosed(Bytes::new()));
+        let Some((block, changes)) = self.block.clone().filter(|_| is_hot) else {
             let beat = move |()| {
                 let partition = request.partition.clone();
                 async move {
@@ -166,10 +249,10 @@ fn only(messages: Vec<u8>) -> Frames {
     stream::iter([Frame::data(messages.into()), Frame::trailers(trailers)]).boxed()
 }
 
-fn block(value: Value) -> (Bytes, u64) {
+fn block(value: Value, size: usize) -> (Bytes, u64) {
     let mut random = fastrand::Rng::with_seed(1);
     let (mut bytes, mut changes) = (Vec::new(), 0);
-    while bytes.len() < BLOCK_BYTES {
+    while bytes.len() < size {
         let cell = proto::mutation::SetCell {
             family_name: "items".into(),
             column_qualifier: "quantity".into(),
@@ -204,7 +287,7 @@ fn heartbeat(partition: Option<proto::StreamPartition>) -> Vec<u8> {
     }))
 }
 
-fn text(random: &mut fastrand::Rng, length: usize) -> String {
+pub(crate) fn text(random: &mut fastrand::Rng, length: usize) -> String {
     (0..length).map(|_| random.alphanumeric()).collect()
 }
 
@@ -213,6 +296,6 @@ fn record(record: StreamRecord) -> Vec<u8> {
 }
 
 /// With gRPC's flag byte and length.
-fn framed(message: &impl Message) -> Vec<u8> {
+pub(crate) fn framed(message: &impl Message) -> Vec<u8> {
     [&[0][..], &(message.encoded_len() as u32).to_be_bytes(), &message.encode_to_vec()].concat()
 }

@@ -1,7 +1,10 @@
 //! What one worker needs for very many partitions, and while its sink takes nothing.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use braidstream::{Batch, Consumer, SinkError, Store};
 use braidstream_postgres::Database;
 use braidstream_postgres::tokio_postgres::Client;
 use tokio::time::sleep;
@@ -23,7 +26,7 @@ pub(crate) async fn idle_partitions(effort: Effort) -> anyhow::Result<()> {
     let [mut start, mut peak, mut writes, mut cores] = <[Figure; 4]>::default();
     for _ in 0..effort.rounds {
         let server = Replay::start(MANY, Traffic::Idle).await?;
-        let mut command = Contender::Tail(Output::Null).command(server.port())?;
+        let mut command = Contender::Tail(Output::Null).command(&server)?;
         command.args(["--store", &url, "--name", &format!("bench-{:x}", fastrand::u64(..))]);
         let mut process = Process::start(command)?;
         start.add(until_streaming(MANY, &server, &mut process).await?.as_secs_f64());
@@ -62,10 +65,32 @@ pub(crate) async fn stalled_sink(effort: Effort) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// What it costs that most of very many busy partitions wait with their calls closed.
+pub(crate) async fn busy_partitions(effort: Effort) -> anyhow::Result<()> {
+    heading(&["Partitions with a backlog", "Changes a second", "Calls a second", "Peak MiB"]);
+    for partitions in [8, MANY] {
+        let [mut changes, mut calls, mut peak] = <[Figure; 3]>::default();
+        for _ in 0..effort.rounds {
+            let server = Replay::start(partitions, Traffic::Flood(Value::Text(100))).await?;
+            let mut process = Process::start(Contender::Tail(Output::Pipe).command(&server)?)?;
+            let lines = process.take_output().map(crate::cost::count_lines).unwrap_or_default();
+            until_streaming(partitions, &server, &mut process).await?;
+            sleep(effort.window).await;
+            let (before, opened) = (lines.load(Relaxed), server.streams_opened());
+            sleep(effort.window).await;
+            changes.add((lines.load(Relaxed) - before) as f64 / effort.window.as_secs_f64());
+            calls.add((server.streams_opened() - opened) as f64 / effort.window.as_secs_f64());
+            peak.add(process.peak_mib()?);
+        }
+        println!("| {partitions} | {changes} | {calls} | {peak} |");
+    }
+    Ok(())
+}
+
 /// Nobody reads the pipe, and the server has no end of changes.
 async fn stalled_peak(partitions: usize, value: Value) -> anyhow::Result<f64> {
     let server = Replay::start(partitions, Traffic::Flood(value)).await?;
-    let mut process = Process::start(Contender::Tail(Output::Pipe).command(server.port())?)?;
+    let mut process = Process::start(Contender::Tail(Output::Pipe).command(&server)?)?;
     until_streaming(partitions, &server, &mut process).await?;
     let (started, mut sent) = (Instant::now(), 0);
     while std::mem::replace(&mut sent, server.changes_sent()) < sent {
@@ -73,6 +98,45 @@ async fn stalled_peak(partitions: usize, value: Value) -> anyhow::Result<f64> {
         sleep(Duration::from_secs(1)).await;
     }
     process.peak_mib()
+}
+
+pub(crate) async fn crowd(effort: Effort) -> anyhow::Result<()> {
+    let [mut alone, mut crowded] = <[Figure; 2]>::default();
+    for _ in 0..effort.rounds {
+        alone.add(through_a_slow_sink(1, effort.window).await?);
+        crowded.add(through_a_slow_sink(5_001, effort.window).await?);
+    }
+    heading(&["Changes a second, alone", "Beside 5,000 idle partitions"]);
+    println!("| {alone} | {crowded} |");
+    Ok(())
+}
+
+/// The changes a second of one hot partition, when each call of the sink takes half a second.
+async fn through_a_slow_sink(partitions: usize, window: Duration) -> anyhow::Result<f64> {
+    let server = Replay::without_tls(partitions, Traffic::OneHot(Value::Text(100))).await?;
+    let consumer =
+        Consumer::builder("p", "i", "t").endpoint(server.url()).build(&Store::memory())?;
+    let delivered = Arc::<AtomicUsize>::default();
+    let counted = delivered.clone();
+    let sink = move |batch: Batch| {
+        counted.fetch_add(batch.len(), Relaxed);
+        async {
+            sleep(Duration::from_millis(500)).await;
+            Ok::<_, SinkError>(())
+        }
+    };
+    let mut rate = 0.0;
+    let measure = async {
+        while server.streams_opened() < partitions {
+            sleep(Duration::from_millis(20)).await;
+        }
+        sleep(window).await;
+        let before = delivered.load(Relaxed);
+        sleep(2 * window).await;
+        rate = (delivered.load(Relaxed) - before) as f64 / (2 * window).as_secs_f64();
+    };
+    consumer.run_until(sink, measure).await?;
+    Ok(rate)
 }
 
 async fn until_streaming(

@@ -11,8 +11,13 @@ import com.google.cloud.bigtable.data.v2.models.ChangeStreamMutation;
 import com.google.cloud.bigtable.data.v2.stub.metrics.NoopMetricsProvider;
 import com.google.protobuf.ByteString;
 import io.grpc.ManagedChannelBuilder;
+import io.grpc.netty.shaded.io.grpc.netty.GrpcSslContexts;
+import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
+import java.io.File;
 import java.io.Serializable;
+import java.io.UncheckedIOException;
 import java.util.concurrent.atomic.AtomicLong;
+import javax.net.ssl.SSLException;
 import org.apache.beam.runners.direct.DirectOptions;
 import org.apache.beam.sdk.Pipeline;
 import org.apache.beam.sdk.extensions.gcp.auth.NoopCredentialFactory;
@@ -100,14 +105,24 @@ public final class Count extends DoFn<KV<ByteString, ChangeStreamMutation>, Void
     }
 
     @SuppressWarnings("rawtypes") // In the signature of setChannelConfigurator.
-    private static void aim(StubSettings.Builder<?, ?> settings, int port) {
+    private void aim(StubSettings.Builder<?, ?> settings, int port) {
       settings.setCredentialsProvider(NoCredentialsProvider.create());
       settings.setEndpoint("127.0.0.1:" + port);
       settings.setTransportChannelProvider(
           InstantiatingGrpcChannelProvider.newBuilder()
               .setAttemptDirectPath(false)
-              .setChannelConfigurator(ManagedChannelBuilder::usePlaintext)
+              .setChannelConfigurator(it -> port == streamPort ? withTls(it) : it.usePlaintext())
               .build());
+    }
+
+    private static NettyChannelBuilder withTls(ManagedChannelBuilder<?> channel) {
+      var trusted = new File(System.getenv("SSL_CERT_FILE"));
+      try {
+        return ((NettyChannelBuilder) channel)
+            .sslContext(GrpcSslContexts.forClient().trustManager(trusted).build());
+      } catch (SSLException error) {
+        throw new UncheckedIOException(error);
+      }
     }
   }
 }

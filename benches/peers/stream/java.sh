@@ -11,6 +11,7 @@ compile_java_peer() {
     maven_jars java-client benches/peers/stream
     export BRAIDSTREAM_BENCH_JAVA_CLASSPATH=$scratch/peers:$tools/java-client/\*
     compile_peer "$BRAIDSTREAM_BENCH_JAVA_CLASSPATH" Receive.java
+    compile_peer "$BRAIDSTREAM_BENCH_JAVA_CLASSPATH" Scan.java
 }
 
 compile_beam_peer() {

@@ -1,0 +1,68 @@
+//! CPU time and memory for reading a whole table, with the contenders taking turns on it.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+
+use crate::Effort;
+use crate::contenders::{Contender, Output, setting};
+use crate::figures::{Figure, heading};
+use crate::process::Process;
+use crate::replay::{Replay, Traffic};
+
+const PARTITIONS: usize = 8;
+const NAMES: [&str; 2] = ["`tail --backfill` to /dev/null", "Java client, only receiving"];
+
+pub(crate) async fn compare(effort: Effort) -> anyhow::Result<()> {
+    heading(&["Rows", "Contender", "CPU seconds", "Peak MiB", "Ours"]);
+    for rows in [1_000_000, 10_000_000] {
+        let mut costs = <[[Figure; 2]; 2]>::default();
+        for _ in 0..effort.rounds {
+            for (is_ours, [cpu, memory]) in [true, false].into_iter().zip(&mut costs) {
+                let server = Replay::start(PARTITIONS, Traffic::Rows(rows / PARTITIONS)).await?;
+                let mut process =
+                    if is_ours { ours(&server).await? } else { java(&server, rows).await? };
+                ensure!(server.changes_sent() == rows as u64, "not every row was sent once");
+                cpu.add(process.cpu_seconds()?);
+                memory.add(process.peak_mib()?);
+            }
+        }
+        for (name, [cpu, memory]) in NAMES.into_iter().zip(&costs) {
+            let share = costs[0][0].median() / cpu.median();
+            println!("| {rows} | {name} | {cpu:.1} | {memory} | {share:.2}× the CPU |");
+        }
+    }
+    Ok(())
+}
+
+async fn ours(server: &Replay) -> anyhow::Result<Process> {
+    let mut command = Contender::Tail(Output::Null).command(server)?;
+    command.arg("--backfill");
+    let mut process = Process::start(command)?;
+    // Each partition's stream is opened once before its scan, and once after its last row.
+    while server.streams_opened() < 2 * PARTITIONS {
+        process.ensure_running()?;
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    // The last rows are in its buffer.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    Ok(process)
+}
+
+async fn java(server: &Replay, rows: usize) -> anyhow::Result<Process> {
+    let mut command = Command::new("java");
+    command.args(["-cp", &setting("JAVA_CLASSPATH")?, "Scan", &server.port().to_string()]);
+    server.admit(command.stdout(Stdio::piped()));
+    let mut process = Process::start(command)?;
+    let counts =
+        BufReader::new(process.take_output().context("no output")?).lines().take(PARTITIONS);
+    let sum = || counts.map(|line| Ok(line?.parse::<usize>()?)).sum::<anyhow::Result<usize>>();
+    ensure!(
+        tokio::task::spawn_blocking(sum).await?? == rows,
+        "rows are missing:\n{}",
+        process.log()
+    );
+    Ok(process)
+}

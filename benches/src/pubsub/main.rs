@@ -1,0 +1,193 @@
+//! The CPU that publishing to Pub/Sub takes, beside Google's Java publisher. Run it through
+//! `compare-pubsub.sh`, which installs that.
+
+#[path = "../figures.rs"]
+mod figures;
+#[path = "../process.rs"]
+#[allow(dead_code, reason = "the other comparisons use the rest")]
+mod process;
+#[path = "../replay.rs"]
+#[allow(dead_code, reason = "the other comparisons use the rest")]
+mod replay;
+#[path = "../rows.rs"]
+mod rows;
+mod server;
+#[path = "../tls.rs"]
+#[allow(dead_code, reason = "the other comparisons use the rest")]
+mod tls;
+
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use braidstream::sinks::JsonEncoder;
+use braidstream::{Batch, Consumer, Sink, SinkError, Store};
+use braidstream_pubsub::{PubSub, Topic};
+use clap::Parser;
+use tokio::time::sleep;
+
+use crate::figures::{Figure, heading};
+use crate::process::Process;
+use crate::replay::{Replay, Traffic, Value};
+use crate::server::Server;
+
+const PARTITIONS: usize = 8;
+const LONGEST_START: Duration = Duration::from_secs(120);
+
+/// Measure publishing to Pub/Sub beside Google's Java publisher.
+#[derive(Debug, Parser)]
+struct Program {
+    /// How often each contender runs.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// How long each run is measured, after its warm-up.
+    #[arg(long, default_value = "5s", value_parser = humantime::parse_duration)]
+    window: Duration,
+    /// How long the JVM publishes before it is measured.
+    #[arg(long, default_value = "20s", value_parser = humantime::parse_duration)]
+    java_warm_up: Duration,
+    /// Be the sink alone, with these endpoints of Bigtable and of Pub/Sub.
+    #[arg(long, hide = true, num_args = 2)]
+    sink: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Contender {
+    Tail,
+    Sink,
+    Java,
+}
+
+#[derive(Debug, Default)]
+struct Cost {
+    per_cpu_second: Figure,
+    per_second: Figure,
+    per_request: Figure,
+    peak_mib: Figure,
+}
+
+impl Contender {
+    /// Java comes last, since it publishes the messages that the one before has.
+    const ALL: [Self; 3] = [Self::Tail, Self::Sink, Self::Java];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Tail => "`tail`: reading the stream, encoding and publishing",
+            Self::Sink => "The sink: encoding and publishing",
+            Self::Java => "Java publisher: only publishing",
+        }
+    }
+
+    fn command(self, [stream, topic]: [u16; 2], sample: &Path) -> anyhow::Result<Command> {
+        let this = std::env::current_exe()?;
+        let urls = [stream, topic].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut command = Command::new(match self {
+            Self::Tail => this.with_file_name("braidstream"),
+            Self::Sink => this,
+            Self::Java => "java".into(),
+        });
+        match self {
+            Self::Tail => command
+                .args(["tail", "--project", "p", "--instance", "i", "--table", "t"])
+                .args(["--store", "sqlite:store.db", "--to", "pubsub://p/bench"])
+                .args(["--endpoint", &urls[0], "--pubsub-endpoint", &urls[1]]),
+            Self::Sink => command.arg("--sink").args(urls),
+            Self::Java => {
+                let classpath = std::env::var("BRAIDSTREAM_BENCH_PUBLISHER_CLASSPATH");
+                let classpath = classpath.context("run benches/compare-pubsub.sh")?;
+                command.args(["-cp", &classpath, "Publish", &topic.to_string()]).arg(sample)
+            }
+        };
+        Ok(command)
+    }
+}
+
+impl Program {
+    async fn compare(&self) -> anyhow::Result<()> {
+        let sample = tempfile::NamedTempFile::new()?;
+        let columns = ["Messages per CPU-second", "Per second", "Per request", "Peak MiB"];
+        heading(&[&["Value", "Contender"][..], &columns, &["Share of Java's CPU"]].concat());
+        for value in [Value::Text(100), Value::Text(1 << 10), Value::Text(10 << 10)] {
+            let mut costs = <[Cost; 3]>::default();
+            for _ in 0..self.rounds {
+                for (contender, cost) in Contender::ALL.into_iter().zip(&mut costs) {
+                    self.measure(contender, value, sample.path(), cost).await?;
+                }
+            }
+            for (contender, cost) in Contender::ALL.into_iter().zip(&costs) {
+                let Cost { per_cpu_second, per_second, per_request, peak_mib } = cost;
+                println!(
+                    "| {value} | {} | {per_cpu_second} | {:.0} | {:.0} | {peak_mib} | {:.2} |",
+                    contender.name(),
+                    per_second.median(),
+                    per_request.median(),
+                    costs[2].per_cpu_second.median() / per_cpu_second.median(),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn measure(
+        &self,
+        contender: Contender,
+        value: Value,
+        sample: &Path,
+        cost: &mut Cost,
+    ) -> anyhow::Result<()> {
+        let stream = Replay::without_tls(PARTITIONS, Traffic::Flood(value)).await?;
+        let server = Server::start().await?;
+        let mut process =
+            Process::start(contender.command([stream.port(), server.port()], sample)?)?;
+        let started = Instant::now();
+        while server.counts()[0] == 0 {
+            process.ensure_running()?;
+            ensure!(started.elapsed() < LONGEST_START, "nothing came:\n{}", process.log());
+            sleep(Duration::from_millis(50)).await;
+        }
+        let is_java = contender == Contender::Java;
+        sleep(if is_java { self.java_warm_up } else { Duration::from_secs(2) }).await;
+
+        let (before, cpu_before, opened) =
+            (server.counts(), process.cpu_seconds()?, Instant::now());
+        sleep(self.window).await;
+        let [messages, requests] = [0, 1].map(|at| (server.counts()[at] - before[at]) as f64);
+        cost.per_cpu_second.add(messages / (process.cpu_seconds()? - cpu_before));
+        cost.per_second.add(messages / opened.elapsed().as_secs_f64());
+        cost.per_request.add(messages / requests);
+        cost.peak_mib.add(process.peak_mib()?);
+        // Requests that are sent again would count twice.
+        let log = process.log();
+        ensure!(messages > 0.0 && !log.contains("cannot publish"), "it had trouble:\n{log}");
+        Ok(std::fs::write(sample, server.sample())?)
+    }
+}
+
+/// Publishes copies of its first batch for ever, so the stream costs nothing more.
+struct Again(PubSub);
+
+impl Sink for Again {
+    async fn write(&mut self, batch: Batch) -> Result<(), SinkError> {
+        loop {
+            self.0.write(batch.clone()).await?;
+        }
+    }
+}
+
+/// With batches of the size that `tail` has.
+async fn be_the_sink(stream: &str, topic: &str) -> anyhow::Result<()> {
+    let sink = PubSub::lines(Topic::new("p", "bench")?.endpoint(topic), JsonEncoder::default())?;
+    let builder = Consumer::builder("p", "i", "t").endpoint(stream).linger(LONGEST_START / 2);
+    let consumer = builder.buffer_bytes(8 << 20).batch_bytes(4 << 20).build(&Store::memory())?;
+    Ok(consumer.run(Again(sink)).await.map(drop)?)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let program = Program::parse();
+    match &program.sink[..] {
+        [stream, topic] => be_the_sink(stream, topic).await,
+        _ => program.compare().await,
+    }
+}
