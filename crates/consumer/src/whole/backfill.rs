@@ -121,15 +121,15 @@ impl<R, E> Drop for Presence<R, E> {
 struct Scan<R: Reads, E> {
     presence: Presence<R, E>,
     request: Request,
-    turn: Turn,
+    stage: Stage,
     rows: Rows<R>,
     count: u64,
     estimate: Estimate,
     head: Head,
 }
 
-enum Turn {
-    Awaited {
+enum Stage {
+    Waiting {
         /// Also gives the time at which the watermark let the scan begin.
         turn: BoxFuture<'static, Result<(OwnedSemaphorePermit, Timestamp), StreamError>>,
         /// What is stored meanwhile.
@@ -137,7 +137,7 @@ enum Turn {
         /// How long until the next heartbeat.
         patience: Duration,
     },
-    Taken {
+    Reading {
         _permit: OwnedSemaphorePermit,
     },
     Over,
@@ -170,36 +170,36 @@ impl<R: Reads, E: Environment> Scan<R, E> {
             Ok((turns.acquire_owned().await.expect("the semaphore is never closed"), began))
         };
         let token = head.after(after.as_deref().unwrap_or(&[]));
-        let turn = Turn::Awaited { turn: turn.boxed(), token, patience: Duration::ZERO };
+        let stage = Stage::Waiting { turn: turn.boxed(), token, patience: Duration::ZERO };
 
         let (keys, newest_of) = (Keys::Range(range.clone()), shared.settings.cells());
         let rows =
             Rows::new(shared.reads.clone(), &request.table, Query { keys, after, newest_of })?;
-        Ok(Self { presence, request, turn, rows, count: 0, estimate, head })
+        Ok(Self { presence, request, stage, rows, count: 0, estimate, head })
     }
 
     /// A scan leaves its range's watermark where it was, since a position keeps the highest.
     async fn next(&mut self) -> Result<Option<Record>, StreamError> {
         let (shared, watermark) = (&self.presence.0, Timestamp::default());
         let heartbeat = |token| Ok(Some(Record::Heartbeat { token, watermark }));
-        match &mut self.turn {
-            Turn::Awaited { turn, token, patience } => {
+        match &mut self.stage {
+            Stage::Waiting { turn, token, patience } => {
                 let patience = std::mem::replace(patience, self.request.heartbeat);
                 let Ok(taken) = timeout(patience, turn).await else {
                     return heartbeat(token.clone());
                 };
                 let (_permit, began) = taken?;
-                (self.turn, self.estimate.began) = (Turn::Taken { _permit }, began);
+                (self.stage, self.estimate.began) = (Stage::Reading { _permit }, began);
             }
-            Turn::Taken { .. } => {}
-            Turn::Over => return Ok(None),
+            Stage::Reading { .. } => {}
+            Stage::Over => return Ok(None),
         }
         let found = self.rows.next().await?;
         shared.has_advanced.store(true, Relaxed);
         let mut row = match found {
             // The stream may reach its end time without bringing a token.
             None => {
-                self.turn = Turn::Over;
+                self.stage = Stage::Over;
                 return heartbeat(self.head.ended());
             }
             Some(Found::Row(row)) => row,

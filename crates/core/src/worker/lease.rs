@@ -9,7 +9,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Command, Ending, Failure, Notice, Phase, Timer, Timers, Turn, Worker};
+use super::{Command, Ending, Failure, Notice, Phase, Step, Timer, Timers, Worker};
 use crate::map::Map;
 use crate::rows::{RowKey, WorkerRow, WorkerWrite, Write};
 use crate::{Config, Moment, Planner};
@@ -42,32 +42,32 @@ impl<P: Planner> Worker<P> {
         self.lease.row.label = label;
     }
 
-    pub(super) fn join(&mut self, turn: &mut Turn) {
+    pub(super) fn join(&mut self, step: &mut Step) {
         self.phase = Phase::Joining;
-        self.lease = Lease { sent: turn.now, ..Lease::new(&self.config) };
-        self.write(Write::Worker(self.id, WorkerWrite::Join(self.lease.row.clone())), turn);
+        self.lease = Lease { sent: step.now, ..Lease::new(&self.config) };
+        self.write(Write::Worker(self.id, WorkerWrite::Join(self.lease.row.clone())), step);
     }
 
-    pub(super) fn renew(&mut self, turn: &mut Turn) {
+    pub(super) fn renew(&mut self, step: &mut Step) {
         self.lease.row.beat += 1;
         self.lease.row.leaving = !self.is_running();
-        self.lease.sent = turn.now;
-        self.write(Write::Worker(self.id, WorkerWrite::Renew(self.lease.row.clone())), turn);
+        self.lease.sent = step.now;
+        self.write(Write::Worker(self.id, WorkerWrite::Renew(self.lease.row.clone())), step);
     }
 
     /// Tells the other workers that a partition is free.
-    pub(super) fn announce_release(&mut self, turn: &mut Turn) {
+    pub(super) fn announce_release(&mut self, step: &mut Step) {
         self.lease.row.releases += 1;
         // While a renewal is under way the timer is stopped, and the answer sets it.
         if self.timers.due(Timer::Renew).is_some() {
-            self.timers.set(Timer::Renew, turn.now);
+            self.timers.set(Timer::Renew, step.now);
         }
     }
 
     /// Takes the answer to a join or a renewal.
-    pub(super) fn on_renewed(&mut self, row: Option<WorkerRow>, turn: &mut Turn) {
+    pub(super) fn on_renewed(&mut self, row: Option<WorkerRow>, step: &mut Step) {
         let Some(row) = row else {
-            self.lapse(turn);
+            self.lapse(step);
             self.timers.take(Timer::Renew);
             return;
         };
@@ -75,13 +75,13 @@ impl<P: Planner> Worker<P> {
         let has_news = row.releases != self.lease.row.releases;
         self.timers
             .set(Timer::Lease, self.lease.sent.saturating_add(timing.lease.min(LONGEST_SILENCE)));
-        self.timers.set(Timer::Renew, if has_news { turn.now } else { turn.after(timing.renew) });
+        self.timers.set(Timer::Renew, if has_news { step.now } else { step.after(timing.renew) });
         if self.phase == Phase::Joining {
             self.phase = Phase::Running;
-            self.timers.set(Timer::Scan, turn.now);
-            self.timers.set(Timer::Watch, turn.after(timing.watch));
-            self.timers.set(Timer::Checkpoint, turn.after(timing.checkpoint));
-            self.timers.set(Timer::IdleCheckpoint, turn.after(timing.idle_checkpoint));
+            self.timers.set(Timer::Scan, step.now);
+            self.timers.set(Timer::Watch, step.after(timing.watch));
+            self.timers.set(Timer::Checkpoint, step.after(timing.checkpoint));
+            self.timers.set(Timer::IdleCheckpoint, step.after(timing.idle_checkpoint));
         }
     }
 
@@ -89,52 +89,52 @@ impl<P: Planner> Worker<P> {
     ///
     /// Unfinished moves are dropped, because the tombstones that would refuse their late writes
     /// do not last. Whoever scans next finishes them.
-    pub(super) fn lapse(&mut self, turn: &mut Turn) {
-        self.rejoin(Notice::Lapsed, turn);
+    pub(super) fn lapse(&mut self, step: &mut Step) {
+        self.rejoin(Notice::Lapsed, step);
     }
 
     /// Nothing that the store has answered so far may be built on. A burial, for one, would
     /// destroy the only position of a move whose arrival has been forgotten.
-    pub(super) fn on_store_replaced(&mut self, turn: &mut Turn) {
+    pub(super) fn on_store_replaced(&mut self, step: &mut Step) {
         match self.phase {
             Phase::Checking { .. } | Phase::Creating => {
-                self.abandon(turn);
+                self.abandon(step);
                 self.phase = Phase::Checking { again: false };
-                self.timers.set(Timer::Scan, turn.now);
+                self.timers.set(Timer::Scan, step.now);
             }
             Phase::Registering => {}
-            _ => self.rejoin(Notice::StoreReplaced, turn),
+            _ => self.rejoin(Notice::StoreReplaced, step),
         }
     }
 
-    fn rejoin(&mut self, why: Notice, turn: &mut Turn) {
+    fn rejoin(&mut self, why: Notice, step: &mut Step) {
         let timing = self.config.timing;
-        self.abandon(turn);
-        self.timers.set(Timer::Lease, turn.after(timing.lease.min(LONGEST_SILENCE)));
-        self.timers.set(Timer::Renew, turn.after(timing.renew));
+        self.abandon(step);
+        self.timers.set(Timer::Lease, step.after(timing.lease.min(LONGEST_SILENCE)));
+        self.timers.set(Timer::Renew, step.after(timing.renew));
         if !matches!(self.phase, Phase::Leaving(_)) {
-            turn.report(why);
+            step.report(why);
             self.start_leaving(None);
         }
-        self.release_all_again(turn);
+        self.release_all_again(step);
     }
 
-    fn abandon(&mut self, turn: &mut Turn) {
-        turn.push(Command::Abandon);
+    fn abandon(&mut self, step: &mut Step) {
+        step.push(Command::Abandon);
         self.writes = Map::default();
         self.moves = Map::default();
         self.scanning = false;
     }
 
     /// Gives up everything, then exits with `outcome`. The first reason to stop is the one kept.
-    pub(super) fn stop(&mut self, outcome: Result<Ending, Failure>, turn: &mut Turn) {
+    pub(super) fn stop(&mut self, outcome: Result<Ending, Failure>, step: &mut Step) {
         match self.phase {
             Phase::Checking { .. } | Phase::Creating | Phase::Registering => {
-                self.exit(outcome, turn)
+                self.exit(outcome, step)
             }
             Phase::Joining | Phase::Running | Phase::Leaving(None) => {
                 self.start_leaving(Some(outcome));
-                self.release_all(turn);
+                self.release_all(step);
             }
             Phase::Leaving(Some(_)) | Phase::Exited => {}
         }
@@ -147,29 +147,29 @@ impl<P: Planner> Worker<P> {
     }
 
     /// Deletes the worker's row once nothing else is left to do.
-    pub(super) fn leave_when_idle(&mut self, turn: &mut Turn) {
+    pub(super) fn leave_when_idle(&mut self, step: &mut Step) {
         if matches!(self.phase, Phase::Leaving(_))
             && self.readers.is_empty()
             && self.writes.keys().all(|key| *key == RowKey::Worker(self.id))
         {
             self.timers.take(Timer::Renew);
-            self.write(Write::Worker(self.id, WorkerWrite::Leave), turn);
+            self.write(Write::Worker(self.id, WorkerWrite::Leave), step);
         }
     }
 
-    pub(super) fn on_left(&mut self, turn: &mut Turn) {
-        self.forget(self.id, turn);
+    pub(super) fn on_left(&mut self, step: &mut Step) {
+        self.forget(self.id, step);
         if let Phase::Leaving(Some(outcome)) = &self.phase {
-            return self.exit(outcome.clone(), turn);
+            return self.exit(outcome.clone(), step);
         }
         self.timers = Timers::default();
         self.id = self.id.successor();
-        self.enlist(turn);
+        self.enlist(step);
     }
 
-    fn exit(&mut self, outcome: Result<Ending, Failure>, turn: &mut Turn) {
+    fn exit(&mut self, outcome: Result<Ending, Failure>, step: &mut Step) {
         self.phase = Phase::Exited;
         self.timers = Timers::default();
-        turn.push(Command::Exit(outcome));
+        step.push(Command::Exit(outcome));
     }
 }

@@ -73,12 +73,12 @@ enum Phase {
 }
 
 /// What lasts for one event only: the time, and the outputs so far.
-struct Turn {
+struct Step {
     now: Moment,
     outputs: Vec<Output>,
 }
 
-impl Turn {
+impl Step {
     fn push(&mut self, command: Command) {
         self.outputs.push(Output::Command(command));
     }
@@ -127,37 +127,37 @@ impl<P: Planner> Worker<P> {
         if self.phase == Phase::Exited {
             return Vec::new();
         }
-        let turn = &mut Turn { now, outputs: Vec::new() };
+        let step = &mut Step { now, outputs: Vec::new() };
         // After a pause, nothing may be delivered or written on what the worker knew before it.
         let lapsed = self.timers.due(Timer::Lease).is_some_and(|due| due <= now);
         if lapsed {
-            self.lapse(turn);
+            self.lapse(step);
         }
         match event {
             Event::Timer(_) | Event::Written(..) | Event::Scanned(_) | Event::Watched(_)
                 if lapsed => {}
-            Event::Timer(timer) => self.on_timer(timer, turn),
-            Event::Listed(ranges) => self.on_listed(ranges, turn),
-            Event::Written(key, row) => self.on_written(&key, row, turn),
-            Event::Scanned(scan) => self.on_scanned(&scan, turn),
-            Event::Watched(workers) => self.on_watched(&workers, turn),
-            Event::Read(partition, progress) => self.on_read(partition, progress, turn),
+            Event::Timer(timer) => self.on_timer(timer, step),
+            Event::Listed(ranges) => self.on_listed(ranges, step),
+            Event::Written(key, row) => self.on_written(&key, row, step),
+            Event::Scanned(scan) => self.on_scanned(&scan, step),
+            Event::Watched(workers) => self.on_watched(&workers, step),
+            Event::Read(partition, progress) => self.on_read(partition, progress, step),
             Event::Heartbeat(partition, progress) => self.on_heartbeat(&partition, progress),
-            Event::Closed(partition, close) => self.on_closed(&partition, close, turn),
-            Event::Acknowledged(partition) => self.on_acknowledged(&partition, turn),
+            Event::Closed(partition, close) => self.on_closed(&partition, close, step),
+            Event::Acknowledged(partition) => self.on_acknowledged(&partition, step),
             Event::SinkFailed => {
-                self.stop(Ok(Ending::Stopped), turn);
-                self.on_undelivered(turn);
+                self.stop(Ok(Ending::Stopped), step);
+                self.on_undelivered(step);
             }
-            Event::Stop => self.stop(Ok(Ending::Stopped), turn),
-            Event::Withheld | Event::InDoubt => self.on_undelivered(turn),
-            Event::Registered(succeeded) => self.on_registered(succeeded, turn),
-            Event::Fenced(worker, receipts) => self.on_fenced(worker, receipts, turn),
+            Event::Stop => self.stop(Ok(Ending::Stopped), step),
+            Event::Withheld | Event::InDoubt => self.on_undelivered(step),
+            Event::Registered(succeeded) => self.on_registered(succeeded, step),
+            Event::Fenced(worker, receipts) => self.on_fenced(worker, receipts, step),
             Event::StoreReplaced if lapsed => {}
-            Event::StoreReplaced => self.on_store_replaced(turn),
+            Event::StoreReplaced => self.on_store_replaced(step),
         }
-        self.leave_when_idle(turn);
-        std::mem::take(&mut turn.outputs)
+        self.leave_when_idle(step);
+        std::mem::take(&mut step.outputs)
     }
 
     /// The timers that are running, and when each is due.
@@ -191,19 +191,19 @@ impl<P: Planner> Worker<P> {
         &self.planner
     }
 
-    fn on_timer(&mut self, timer: Timer, turn: &mut Turn) {
+    fn on_timer(&mut self, timer: Timer, step: &mut Step) {
         if (timer == Timer::Scan && self.scanning) || !self.timers.take(timer) {
             return;
         }
         match timer {
-            Timer::Lease => self.lapse(turn),
-            Timer::Renew => self.renew(turn),
-            Timer::Watch => turn.push(Command::Watch),
+            Timer::Lease => self.lapse(step),
+            Timer::Renew => self.renew(step),
+            Timer::Watch => step.push(Command::Watch),
             Timer::Scan => {
                 self.scanning = true;
-                turn.push(Command::Scan);
+                step.push(Command::Scan);
             }
-            Timer::Checkpoint | Timer::IdleCheckpoint => self.checkpoint(timer, turn),
+            Timer::Checkpoint | Timer::IdleCheckpoint => self.checkpoint(timer, step),
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Command, Failure, Holding, Notice, Output, Progress, Receipt, Timer, Turn, Worker};
+use super::{Command, Failure, Holding, Notice, Output, Progress, Receipt, Step, Timer, Worker};
 use crate::handover::cut_to_parent;
 use crate::rows::{Holder, RowKey, StreamRow, StreamWrite, Write};
 use crate::{Child, Close, Cursor, Generation, KeyRange, Partition, Planner, Position, Token};
@@ -83,14 +83,14 @@ impl<P: Planner> Worker<P> {
         &mut self,
         range: &KeyRange,
         row: Option<&StreamRow>,
-        turn: &mut Turn,
+        step: &mut Step,
     ) {
         let held = row.and_then(|row| Some((row.generation, row.position_held_by(self.id)?)));
         if let Some(reader) = self.readers.get(range) {
             if held.is_some_and(|(generation, _)| generation == reader.generation) {
                 return;
             }
-            self.drop_reader(range, turn);
+            self.drop_reader(range, step);
         }
         let Some((generation, position)) = held else { return };
         let reader = Reader {
@@ -103,37 +103,37 @@ impl<P: Planner> Worker<P> {
         self.readers.insert(range.clone(), Arc::new(reader));
         if self.is_running() {
             let partition = Partition { range: range.clone(), generation };
-            turn.push(Command::Open(partition, position.cursor.clone()));
+            step.push(Command::Open(partition, position.cursor.clone()));
         }
-        self.part_when_drained(range, turn);
+        self.part_when_drained(range, step);
     }
 
-    fn drop_reader(&mut self, range: &KeyRange, turn: &mut Turn) {
+    fn drop_reader(&mut self, range: &KeyRange, step: &mut Step) {
         let Some(reader) = self.readers.remove(range) else { return };
         if reader.stage == Stage::Streaming {
             let partition = Partition { range: range.clone(), generation: reader.generation };
-            turn.push(Command::Cancel(partition));
+            step.push(Command::Cancel(partition));
         }
         if !matches!(reader.stage, Stage::Parting(_)) {
-            turn.report(Notice::Deposed(range.clone()));
+            step.report(Notice::Deposed(range.clone()));
         } else if matches!(reader.stage, Stage::Parting(Parting::KeepRow(_))) && self.is_running() {
-            self.announce_release(turn);
+            self.announce_release(step);
         }
         // A worker with nothing left to read may be the last to reach the end time.
         let at_the_end = self.readers.is_empty() && self.config.end_time.is_some();
         let delay = if at_the_end { self.config.timing.scan / 10 } else { self.config.timing.scan };
-        self.scan_within(delay, turn);
+        self.scan_within(delay, step);
     }
 
-    pub(super) fn on_read(&mut self, partition: Partition, progress: Progress, turn: &mut Turn) {
+    pub(super) fn on_read(&mut self, partition: Partition, progress: Progress, step: &mut Step) {
         let needs_receipt = self.config.exactly_once;
         let Some(reader) = self.streaming(&partition) else { return };
         let position = reader.position_at(&partition.range, progress);
         let receipt = needs_receipt
             .then(|| Receipt { partition: partition.clone(), position: position.clone() });
         reader.in_sink.push(position);
-        turn.push(Command::Deliver(partition));
-        turn.outputs.extend(receipt.map(Output::Receipt));
+        step.push(Command::Deliver(partition));
+        step.outputs.extend(receipt.map(Output::Receipt));
     }
 
     pub(super) fn on_heartbeat(&mut self, partition: &Partition, progress: Progress) {
@@ -146,16 +146,16 @@ impl<P: Planner> Worker<P> {
         }
     }
 
-    pub(super) fn on_acknowledged(&mut self, partition: &Partition, turn: &mut Turn) {
+    pub(super) fn on_acknowledged(&mut self, partition: &Partition, step: &mut Step) {
         let Some(reader) = self.reader(partition).filter(|it| !it.in_sink.is_empty()) else {
             return;
         };
         let position = reader.in_sink.remove(0);
         reader.advance(position, Unsaved::Changes);
-        self.part_when_drained(&partition.range, turn);
+        self.part_when_drained(&partition.range, step);
     }
 
-    pub(super) fn on_closed(&mut self, partition: &Partition, close: Close, turn: &mut Turn) {
+    pub(super) fn on_closed(&mut self, partition: &Partition, close: Close, step: &mut Step) {
         let (range, end_time) = (&partition.range, self.config.end_time);
         let Some(reader) = self.streaming(partition) else { return };
         let parting = match close {
@@ -169,9 +169,9 @@ impl<P: Planner> Worker<P> {
         match parting {
             Ok(parting) => {
                 reader.stage = Stage::Draining(parting);
-                self.part_when_drained(range, turn);
+                self.part_when_drained(range, step);
             }
-            Err(failure) => self.stop(Err(failure), turn),
+            Err(failure) => self.stop(Err(failure), step),
         }
     }
 
@@ -180,10 +180,10 @@ impl<P: Planner> Worker<P> {
     }
 
     /// The sink will acknowledge nothing of what it holds. It may have taken some all the same.
-    pub(super) fn on_undelivered(&mut self, turn: &mut Turn) {
+    pub(super) fn on_undelivered(&mut self, step: &mut Step) {
         match self.config.exactly_once {
-            true => self.on_doubt(turn),
-            false => self.release_unacknowledged(turn),
+            true => self.on_doubt(step),
+            false => self.release_unacknowledged(step),
         }
     }
 
@@ -195,25 +195,25 @@ impl<P: Planner> Worker<P> {
     }
 
     /// Gives up the partitions whose deliveries the sink will never acknowledge.
-    pub(super) fn release_unacknowledged(&mut self, turn: &mut Turn) {
+    pub(super) fn release_unacknowledged(&mut self, step: &mut Step) {
         for partition in self.partitions(|reader| !reader.in_sink.is_empty()) {
-            self.release(&partition, turn);
+            self.release(&partition, step);
             if let Some(reader) = self.reader(&partition) {
                 // A close lies beyond the changes that were lost, so it must not be followed.
                 reader.in_sink.clear();
                 reader.stage = Stage::Draining(RELEASE);
             }
-            self.part_when_drained(&partition.range, turn);
+            self.part_when_drained(&partition.range, step);
         }
     }
 
-    pub(super) fn checkpoint(&mut self, timer: Timer, turn: &mut Turn) {
+    pub(super) fn checkpoint(&mut self, timer: Timer, step: &mut Step) {
         let timing = self.config.timing;
         let (worth_saving, interval) = match timer {
             Timer::Checkpoint => (Unsaved::Changes, timing.checkpoint),
             _ => (Unsaved::Heartbeats, timing.idle_checkpoint),
         };
-        self.timers.set(timer, turn.after(interval));
+        self.timers.set(timer, step.after(interval));
         let owner = self.id;
         for partition in self.partitions(|reader| reader.unsaved >= worth_saving) {
             // A slow store gets fewer checkpoints, not a longer queue.
@@ -225,46 +225,46 @@ impl<P: Planner> Worker<P> {
             let (position, holder) = (reader.acknowledged.clone(), Holder::Worker(owner));
             let Partition { range, generation } = partition;
             let store = StreamWrite::Store { generation, owner, position, holder };
-            self.write(Write::Stream(range, store), turn);
+            self.write(Write::Stream(range, store), step);
         }
     }
 
     /// Stops reading, waits for the sink, and stores the last token in the write that gives up.
-    pub(super) fn release(&mut self, partition: &Partition, turn: &mut Turn) {
+    pub(super) fn release(&mut self, partition: &Partition, step: &mut Step) {
         if let Some(reader) = self.streaming(partition) {
             reader.stage = Stage::Draining(RELEASE);
-            turn.push(Command::Cancel(partition.clone()));
-            self.part_when_drained(&partition.range, turn);
+            step.push(Command::Cancel(partition.clone()));
+            self.part_when_drained(&partition.range, step);
         }
     }
 
-    pub(super) fn release_all(&mut self, turn: &mut Turn) {
+    pub(super) fn release_all(&mut self, step: &mut Step) {
         for partition in self.partitions(|_| true) {
-            self.release(&partition, turn);
+            self.release(&partition, step);
         }
     }
 
     /// Releases everything, and repeats the parting writes that were abandoned. They name their
     /// generation and owner, so they are safe however late they are.
-    pub(super) fn release_all_again(&mut self, turn: &mut Turn) {
+    pub(super) fn release_all_again(&mut self, step: &mut Step) {
         for partition in self.partitions(|reader| matches!(reader.stage, Stage::Parting(_))) {
-            self.write_parting(&partition.range, turn);
+            self.write_parting(&partition.range, step);
         }
-        self.release_all(turn);
+        self.release_all(step);
     }
 
-    fn part_when_drained(&mut self, range: &KeyRange, turn: &mut Turn) {
+    fn part_when_drained(&mut self, range: &KeyRange, step: &mut Step) {
         if let Some(reader) = self.readers.get_mut(range)
             && let Stage::Draining(parting) = &reader.stage
             && reader.in_sink.is_empty()
         {
             let stage = Stage::Parting(parting.clone());
             Arc::make_mut(reader).stage = stage;
-            self.write_parting(range, turn);
+            self.write_parting(range, step);
         }
     }
 
-    fn write_parting(&mut self, range: &KeyRange, turn: &mut Turn) {
+    fn write_parting(&mut self, range: &KeyRange, step: &mut Step) {
         let Some(reader) = self.readers.get(range) else { return };
         let Stage::Parting(parting) = reader.stage.clone() else { return };
         let (generation, owner, position) = (reader.generation, self.id, &reader.acknowledged);
@@ -276,7 +276,7 @@ impl<P: Planner> Worker<P> {
                 StreamWrite::Leave { generation, owner, children, watermark: position.watermark }
             }
         };
-        self.write(Write::Stream(range.clone(), write), turn);
+        self.write(Write::Stream(range.clone(), write), step);
     }
 
     fn partitions(&self, wanted: impl Fn(&Reader) -> bool) -> Vec<Partition> {

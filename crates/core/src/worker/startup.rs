@@ -1,6 +1,6 @@
 //! Starting a consumer, or checking that a stored one is the one that was meant.
 
-use super::{Command, Failure, Notice, Phase, Timer, Turn, Worker};
+use super::{Command, Failure, Notice, Phase, Step, Timer, Worker};
 use crate::rows::{ConsumerRow, ConsumerStage, ConsumerWrite, Identity, Scan, Seed, Write};
 use crate::{KeyRange, OnStart, Planner, Position};
 
@@ -10,16 +10,16 @@ impl<P: Planner> Worker<P> {
         &mut self,
         scan: &Scan,
         again: bool,
-        turn: &mut Turn,
+        step: &mut Step,
     ) -> Result<(), Failure> {
         let has_positions = !scan.streams.is_empty() || !scan.new_partitions.is_empty();
         match &scan.consumer {
-            Some(row) if row.stage != ConsumerStage::Removed => return self.enrol(row, turn),
+            Some(row) if row.stage != ConsumerStage::Removed => return self.enrol(row, step),
             None if has_positions && again => return Err(Failure::RowMissing),
             // Another worker may have started the consumer just after the scan passed its row.
             None if has_positions => {
                 self.phase = Phase::Checking { again: true };
-                self.timers.set(Timer::Scan, turn.now);
+                self.timers.set(Timer::Scan, step.now);
                 return Ok(());
             }
             _ => {}
@@ -32,18 +32,18 @@ impl<P: Planner> Worker<P> {
             return Err(Failure::EndsBeforeStart { start, end });
         }
         self.phase = Phase::Creating;
-        turn.push(Command::ListPartitions);
+        step.push(Command::ListPartitions);
         Ok(())
     }
 
     /// Stores the start time and every initial range in one write, before anything is read. A
     /// crash can then leave no half of the key space to start later than the other.
-    pub(super) fn on_listed(&mut self, ranges: Vec<KeyRange>, turn: &mut Turn) {
+    pub(super) fn on_listed(&mut self, ranges: Vec<KeyRange>, step: &mut Step) {
         if self.phase != Phase::Creating {
             return;
         }
         if !KeyRange::ALL.is_tiled_by(&ranges) {
-            return self.stop(Err(Failure::BadPartitions), turn);
+            return self.stop(Err(Failure::BadPartitions), step);
         }
         let start_time = self.config.start_time;
         let seed = |range| Seed { range, position: Position::at(start_time) };
@@ -53,22 +53,22 @@ impl<P: Planner> Worker<P> {
             start_time,
             seeds: ranges.into_iter().map(seed).collect(),
         };
-        self.write(Write::Consumer(start), turn);
+        self.write(Write::Consumer(start), step);
     }
 
     /// Joins the consumer in `row`, which this worker or another has stored.
-    pub(super) fn enrol(&mut self, row: &ConsumerRow, turn: &mut Turn) -> Result<(), Failure> {
+    pub(super) fn enrol(&mut self, row: &ConsumerRow, step: &mut Step) -> Result<(), Failure> {
         if row.founder == self.id {
-            turn.report(Notice::StartedAnew(row.start_time));
+            step.report(Notice::StartedAnew(row.start_time));
         } else if self.config.on_start == OnStart::FailIfExists && row.is_live() {
             return Err(Failure::AlreadyExists);
         }
         self.consumer = Some(row.first_generation);
         match self.check_consumer(Some(row)) {
-            Ok(_) => self.enlist(turn),
+            Ok(_) => self.enlist(step),
             Err(Failure::OtherDestination { stored, asked }) if *stored == *Identity::UNCLAIMED => {
                 self.phase = Phase::Creating;
-                self.write(Write::Consumer(ConsumerWrite::Adopt { destination: asked }), turn);
+                self.write(Write::Consumer(ConsumerWrite::Adopt { destination: asked }), step);
             }
             Err(failure) => return Err(failure),
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Command, Failure, Notice, Turn, Worker};
+use super::{Command, Failure, Notice, Step, Worker};
 use crate::handover::{Move, opening};
 use crate::rows::{ConsumerWrite, Row, RowKey, ShareWrite, StreamWrite, WorkerWrite, Write};
 use crate::{Planner, WorkerId};
@@ -24,15 +24,15 @@ pub(super) enum Purpose {
 }
 
 impl<P: Planner> Worker<P> {
-    pub(super) fn write(&mut self, write: Write, turn: &mut Turn) {
-        self.write_for(write, Purpose::Plain, turn);
+    pub(super) fn write(&mut self, write: Write, step: &mut Step) {
+        self.write_for(write, Purpose::Plain, step);
     }
 
     /// Queues a write, unless the very same is queued: scans ask again until they see it done.
-    pub(super) fn write_for(&mut self, write: Write, purpose: Purpose, turn: &mut Turn) -> bool {
+    pub(super) fn write_for(&mut self, write: Write, purpose: Purpose, step: &mut Step) -> bool {
         let queue = self.writes.entry(write.key()).or_default();
         if queue.is_empty() {
-            turn.push(Command::Write(write.clone()));
+            step.push(Command::Write(write.clone()));
         }
         let queued = Queued { write, purpose };
         let is_new = !queue.contains(&queued);
@@ -43,7 +43,7 @@ impl<P: Planner> Worker<P> {
     }
 
     /// Carries out steps 2 and 3 of a move.
-    pub(super) fn finish(&mut self, Move { arrivals, burial }: Move, turn: &mut Turn) {
+    pub(super) fn finish(&mut self, Move { arrivals, burial }: Move, step: &mut Step) {
         let burial = Arc::new(burial);
         if self.moves.contains_key(&burial) {
             return;
@@ -51,44 +51,44 @@ impl<P: Planner> Worker<P> {
         let mut unanswered = 0;
         for arrival in arrivals {
             unanswered +=
-                usize::from(self.write_for(arrival, Purpose::Arrival(burial.clone()), turn));
+                usize::from(self.write_for(arrival, Purpose::Arrival(burial.clone()), step));
         }
-        self.bury_after(unanswered, burial, turn);
+        self.bury_after(unanswered, burial, step);
     }
 
-    fn bury_after(&mut self, unanswered: usize, burial: Arc<Write>, turn: &mut Turn) {
+    fn bury_after(&mut self, unanswered: usize, burial: Arc<Write>, step: &mut Step) {
         if unanswered > 0 {
             self.moves.insert(burial, unanswered);
         } else {
             self.moves.remove(&burial);
-            self.write(Arc::unwrap_or_clone(burial), turn);
+            self.write(Arc::unwrap_or_clone(burial), step);
         }
     }
 
-    pub(super) fn on_written(&mut self, key: &RowKey, row: Option<Row>, turn: &mut Turn) {
+    pub(super) fn on_written(&mut self, key: &RowKey, row: Option<Row>, step: &mut Step) {
         let Some(queue) = self.writes.get_mut(key) else { return };
         let Queued { write, purpose } = queue.remove(0);
         match queue.first() {
-            Some(next) => turn.push(Command::Write(next.write.clone())),
+            Some(next) => step.push(Command::Write(next.write.clone())),
             None => drop(self.writes.remove(key)),
         }
         match purpose {
             Purpose::Plain => {}
             Purpose::Arrival(burial) => {
                 if let Some(&unanswered) = self.moves.get(&burial) {
-                    self.bury_after(unanswered - 1, burial, turn);
+                    self.bury_after(unanswered - 1, burial, step);
                 }
             }
             Purpose::Takeover(from) => {
                 if let (RowKey::Stream(range), Some(Row::Stream(row))) = (key, &row)
                     && row.position_held_by(self.id).is_some()
                 {
-                    turn.report(Notice::TookOver(range.clone(), from));
+                    step.report(Notice::TookOver(range.clone(), from));
                 }
             }
         }
-        if let Err(failure) = self.follow_up(write, row, turn) {
-            self.stop(Err(failure), turn);
+        if let Err(failure) = self.follow_up(write, row, step) {
+            self.stop(Err(failure), step);
         }
     }
 
@@ -98,34 +98,34 @@ impl<P: Planner> Worker<P> {
         &mut self,
         write: Write,
         row: Option<Row>,
-        turn: &mut Turn,
+        step: &mut Step,
     ) -> Result<(), Failure> {
         match (write, row) {
             (Write::Stream(range, write), Some(Row::Stream(row))) => {
                 if matches!(write, StreamWrite::Reclaim { .. })
                     && row.position_held_by(self.id).is_some()
                 {
-                    turn.report(Notice::Reclaimed(range.clone()));
+                    step.report(Notice::Reclaimed(range.clone()));
                 }
-                self.follow_row(&range, Some(&row), turn);
+                self.follow_row(&range, Some(&row), step);
                 if matches!(write, StreamWrite::Leave { .. })
                     && let Some(next) = Move::out_of_stream(&range, &row)
                 {
-                    self.finish(next, turn);
+                    self.finish(next, step);
                 }
             }
-            (Write::Stream(range, _), _) => self.follow_row(&range, None, turn),
+            (Write::Stream(range, _), _) => self.follow_row(&range, None, step),
 
             // Whoever parks the last share of a child opens it. Scans are only the safety net.
             (Write::New(child, ShareWrite::Park { .. }), Some(Row::New(row))) => {
                 if let Some(open) = opening(&child, &row) {
-                    turn.report(Notice::Opened(child, row.parked().count()));
-                    self.write(open, turn);
+                    step.report(Notice::Opened(child, row.parked().count()));
+                    self.write(open, step);
                 }
             }
             (Write::New(child, ShareWrite::Leave { .. }), Some(Row::New(row))) => {
                 for next in Move::out_of_shares(&child, &row, self.id) {
-                    self.finish(next, turn);
+                    self.finish(next, step);
                 }
             }
 
@@ -133,20 +133,20 @@ impl<P: Planner> Worker<P> {
                 Write::Consumer(ConsumerWrite::Start { .. } | ConsumerWrite::Adopt { .. }),
                 Some(Row::Consumer(row)),
             ) => {
-                self.enrol(&row, turn)?;
+                self.enrol(&row, step)?;
             }
             (Write::Consumer(ConsumerWrite::Advance { .. }), Some(Row::Consumer(row))) => {
-                turn.report(Notice::Watermark(row.watermark));
+                step.report(Notice::Watermark(row.watermark));
             }
 
             (Write::Worker(other, WorkerWrite::Expire(_)), None) => {
-                self.forget(other, turn);
-                self.scan_within(std::time::Duration::ZERO, turn);
+                self.forget(other, step);
+                self.scan_within(std::time::Duration::ZERO, step);
             }
-            (Write::Worker(_, WorkerWrite::Leave), _) => self.on_left(turn),
+            (Write::Worker(_, WorkerWrite::Leave), _) => self.on_left(step),
             (Write::Worker(_, WorkerWrite::Expire(_)), _) => {}
-            (Write::Worker(..), Some(Row::Worker(row))) => self.on_renewed(Some(row), turn),
-            (Write::Worker(..), _) => self.on_renewed(None, turn),
+            (Write::Worker(..), Some(Row::Worker(row))) => self.on_renewed(Some(row), step),
+            (Write::Worker(..), _) => self.on_renewed(None, step),
 
             (Write::New(..) | Write::Consumer(_), _) => {}
         }

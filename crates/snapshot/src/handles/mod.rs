@@ -33,7 +33,7 @@ impl fmt::Display for Key {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Record {
+pub(crate) struct Versioned {
     pub(crate) version: Version,
     pub(crate) data: Option<Vec<u8>>,
 }
@@ -67,7 +67,7 @@ impl Failure {
 #[async_trait]
 pub(crate) trait Handles: fmt::Display + Send + Sync {
     /// Sees every write that finished before the call.
-    async fn read(&self, key: &Key) -> Result<Record, Failure>;
+    async fn read(&self, key: &Key) -> Result<Versioned, Failure>;
 
     /// Tells whether the handle was at `expected`, and so has changed.
     async fn write(

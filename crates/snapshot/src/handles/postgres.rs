@@ -11,7 +11,7 @@ use braidstream_postgres::{Database, is_transient};
 use tokio::sync::Mutex;
 
 use super::row::{self, Row};
-use super::{Change, Failure, Handles, Key, Record};
+use super::{Change, Failure, Handles, Key, Versioned};
 use crate::Error;
 use crate::protocol::Version;
 
@@ -77,17 +77,17 @@ impl From<tokio_postgres::Error> for Failure {
 
 #[async_trait]
 impl Handles for Postgres {
-    async fn read(&self, key: &Key) -> Result<Record, Failure> {
+    async fn read(&self, key: &Key) -> Result<Versioned, Failure> {
         let rows =
             self.query(row::READ, &[(&key.to_string(), Type::TEXT)]).await?.unwrap_or_default();
-        let Some(row) = rows.first() else { return Ok(Record::default()) };
+        let Some(row) = rows.first() else { return Ok(Versioned::default()) };
         Row {
             data: row.try_get(0)?,
             stamp: row.try_get(1)?,
             drops: row.try_get(2)?,
             format: row.try_get(3)?,
         }
-        .into_record()
+        .into_versioned()
     }
 
     async fn write(

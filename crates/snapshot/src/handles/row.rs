@@ -2,7 +2,7 @@
 //!
 //! A removed handle keeps its row, without data, so that its version never starts over.
 
-use super::{Change, Failure, Record};
+use super::{Change, Failure, Versioned};
 use crate::FormatError;
 use crate::protocol::Version;
 
@@ -45,12 +45,12 @@ impl Row {
         Ok(Self { data: data.map(str::to_owned), stamp, drops: drops.cast_signed(), format: 1 })
     }
 
-    pub(super) fn into_record(self) -> Result<Record, Failure> {
+    pub(super) fn into_versioned(self) -> Result<Versioned, Failure> {
         if self.format != 1 {
             return Err(Failure::permanent(FormatError::UnknownVersion(self.format)));
         }
         let (stamp, drops) = (self.stamp.cast_unsigned(), self.drops.cast_unsigned());
-        Ok(Record {
+        Ok(Versioned {
             version: Version { stamp, drops, parent: None },
             data: self.data.map(Into::into),
         })

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
 use super::row::{self, Row};
-use super::{Change, Failure, Handles, Key, Record};
+use super::{Change, Failure, Handles, Key, Versioned};
 use crate::Error;
 use crate::protocol::Version;
 
@@ -73,9 +73,9 @@ impl From<rusqlite::Error> for Failure {
 
 #[async_trait]
 impl Handles for Sqlite {
-    async fn read(&self, key: &Key) -> Result<Record, Failure> {
+    async fn read(&self, key: &Key) -> Result<Versioned, Failure> {
         if self.is_absent() {
-            return Ok(Record::default());
+            return Ok(Versioned::default());
         }
         let path = key.to_string();
         let read = move |connection: &Connection| {
@@ -88,7 +88,7 @@ impl Handles for Sqlite {
             };
             connection.query_row(row::READ, [path], columns).optional()
         };
-        self.with_connection(read).await?.map_or(Ok(Record::default()), Row::into_record)
+        self.with_connection(read).await?.map_or(Ok(Versioned::default()), Row::into_versioned)
     }
 
     async fn write(

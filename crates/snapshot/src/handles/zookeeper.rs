@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use zookeeper_client::Error::{BadVersion, NoNode, NodeExists};
 use zookeeper_client::{self as zk, Acls, Client, CreateMode, CreateOptions, MultiWriter};
 
-use super::{Change, Failure, Handles, Key, Record};
+use super::{Change, Failure, Handles, Key, Versioned};
 use crate::Error;
 use crate::format::node::MAX_BYTES;
 use crate::format::{parse_version_1, to_json};
@@ -170,7 +170,7 @@ impl From<zk::Error> for Failure {
 
 #[async_trait]
 impl Handles for ZooKeeper {
-    async fn read(&self, key: &Key) -> Result<Record, Failure> {
+    async fn read(&self, key: &Key) -> Result<Versioned, Failure> {
         let (client, paths) = (self.client().await?, self.paths(key));
         // These are sent at once and answered in order. The sync makes a follower catch up. The
         // fence comes first, so that a write in between leaves us with a version that is stale.
@@ -193,7 +193,7 @@ impl Handles for ZooKeeper {
             .map_err(|error| Failure::permanent(format!("cannot read {}: {error}", paths.fence)))?;
         let parent = parent.map(|stat| stat.czxid.cast_unsigned());
         let version = Version { stamp: versions.to_stamp(), drops, parent };
-        Ok(Record { version, data: node.map(|(data, _)| data) })
+        Ok(Versioned { version, data: node.map(|(data, _)| data) })
     }
 
     async fn write(

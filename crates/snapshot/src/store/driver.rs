@@ -8,7 +8,7 @@ use super::Store;
 use super::files::{self, Directory, MAX_FILE_BYTES};
 use super::series::Series;
 use crate::format::node::{self, Node};
-use crate::handles::{Change, Failure, Record};
+use crate::handles::{Change, Failure, Versioned};
 use crate::protocol::{
     Collect, Commit, Machine, Outcome, Read, Reply, Request, Seen, Trim, Version,
 };
@@ -128,7 +128,7 @@ impl<'a> Driver<'a> {
     /// Tells whether there was a handle.
     pub(super) async fn remove(mut self) -> Result<bool, Error> {
         self.ignores_damage = true;
-        let existed = self.store.record(self.series).await?.data.is_some();
+        let existed = self.store.versioned(self.series).await?.data.is_some();
         self.run(&mut Collect::everything()).await?;
         Ok(existed)
     }
@@ -194,7 +194,7 @@ impl<'a> Driver<'a> {
 
     async fn read_handle(&mut self) -> Result<Seen<String>, Error> {
         let (handles, key) = (&*self.store.handles, self.series.key());
-        let Record { version, data } =
+        let Versioned { version, data } =
             self.retries.insist(self.store, || handles.read(&key)).await?;
         self.node = match data.as_deref().map(|json| self.store.decode(self.series, json)) {
             Some(Err(_)) if self.ignores_damage => None,

@@ -23,7 +23,7 @@ pub use tables::CommitOptions;
 
 use crate::Error;
 use crate::format::node::Node;
-use crate::handles::{self, Failure, Handles, Record};
+use crate::handles::{self, Failure, Handles, Versioned};
 use driver::Retries;
 use files::Directory;
 use series::{Family, Series};
@@ -95,7 +95,7 @@ impl Store {
         })
     }
 
-    async fn record(&self, series: &Series) -> Result<Record, Error> {
+    async fn versioned(&self, series: &Series) -> Result<Versioned, Error> {
         let key = series.key();
         self.ask(series.to_string(), || self.handles.read(&key)).await
     }
@@ -109,7 +109,7 @@ impl Store {
 
     /// Those of `candidates` that have a handle now.
     async fn existing(&self, candidates: BTreeSet<Series>) -> Result<Vec<Series>, Error> {
-        let check = |series| async move { Ok(self.record(&series).await?.data.map(|_| series)) };
+        let check = |series| async move { Ok(self.versioned(&series).await?.data.map(|_| series)) };
         let checks = futures::stream::iter(candidates).map(check).buffered(PARALLEL_READS);
         checks.try_filter_map(futures::future::ok).try_collect().await
     }

@@ -86,7 +86,7 @@ impl Store {
     /// The kind, snapshot id and size of a table's node, if it has one. This reads no file.
     pub async fn lake_table_node(&self, table_id: i64) -> Result<Option<TableNode>, Error> {
         let series = Series::Table(table_id);
-        let data = self.record(&series).await?.data;
+        let data = self.versioned(&series).await?.data;
         data.map(|json| Ok(TableNode::of(&self.decode(&series, &json)?, json.len()))).transpose()
     }
 

@@ -26,7 +26,7 @@ struct Unlucky {
 
 #[async_trait]
 impl Handles for Unlucky {
-    async fn read(&self, key: &Key) -> Result<Record, Failure> {
+    async fn read(&self, key: &Key) -> Result<Versioned, Failure> {
         self.inner.read(key).await
     }
 
