@@ -3,10 +3,10 @@
 #
 #   benches/compare.sh [--rounds N] [--window SPAN] [COMPARISON...]
 #
-# The comparisons are java, small-heap, backfill, beam, python, package, tonic, tls, destinations,
-# release, crowd, partitions, stall, busy, handover, latency, in-flight, kafka, postgres and
-# visibility; all of them unless some are named. It needs `openssl`, and installs only what they
-# need: Java 17 and Maven must be there for the first four and for Kafka, Go for beam, Python for
+# The comparisons are java, small-heap, backfill, beam, pubsub, python, package, tonic, tls,
+# destinations, release, crowd, partitions, stall, busy, handover, latency, in-flight, kafka, postgres
+# and visibility; all of them unless some are named. It needs `openssl`, and installs only what they
+# need: Java 17 and Maven must be there for the first five and for Kafka, Go for beam, Python for
 # python and package, and root on Debian for Postgres.
 # shellcheck source-path=SCRIPTDIR/../scripts/services disable=SC2154
 services=$(dirname "$0")/../scripts/services
@@ -16,7 +16,7 @@ source "$services/kafka.sh"
 source "$services/postgres.sh"
 source "$services/python-client.sh"
 source "$services/python-package.sh"
-source "$root/benches/peers/stream/java.sh"
+source "$root/benches/peers/java.sh"
 cd "$root" || exit
 
 named=$(printf '%s\n' "$@" | grep -xE '[a-z][a-z-]*') || true
@@ -37,6 +37,10 @@ if wanted python || wanted package; then
     export BRAIDSTREAM_BENCH_PYTHON=$BRAIDSTREAM_TEST_BIGTABLE_PYTHON
 fi
 features=()
+if wanted pubsub; then
+    compile_publisher_peer
+    features+=(--features braidstream-cli/pubsub)
+fi
 if wanted destinations; then features+=(--features 'braidstream-cli/bigquery braidstream-cli/objects'); fi
 if wanted kafka || wanted visibility || wanted destinations; then
     start_kafka

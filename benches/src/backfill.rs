@@ -7,39 +7,43 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 
 use crate::Effort;
-use crate::contenders::{Contender, Output, setting};
+use crate::contenders::{Contender, Output};
 use crate::figures::{Figure, heading};
 use crate::process::Process;
 use crate::replay::{Replay, Traffic};
+use crate::settings::setting;
 
 const PARTITIONS: usize = 8;
-const NAMES: [&str; 2] = ["`tail --backfill` to /dev/null", "Java client, only receiving"];
+const CONTENDERS: [Contender; 3] =
+    [Contender::Tail(Output::Null), Contender::Library, Contender::Java];
 
 pub(crate) async fn compare(effort: Effort) -> anyhow::Result<()> {
-    heading(&["Rows", "Contender", "CPU seconds", "Peak MiB", "Ours"]);
+    heading(&["Rows", "Contender", "CPU seconds", "Peak MiB", "Share of Java's CPU"]);
     for rows in [1_000_000, 10_000_000] {
-        let mut costs = <[[Figure; 2]; 2]>::default();
+        let mut costs = <[[Figure; 2]; 3]>::default();
         for _ in 0..effort.rounds {
-            for (is_ours, [cpu, memory]) in [true, false].into_iter().zip(&mut costs) {
+            for (contender, [cpu, memory]) in CONTENDERS.into_iter().zip(&mut costs) {
                 let server = Replay::start(PARTITIONS, Traffic::Rows(rows / PARTITIONS)).await?;
-                let mut process =
-                    if is_ours { ours(&server).await? } else { java(&server, rows).await? };
+                let mut process = match contender {
+                    Contender::Java => java(&server, rows).await?,
+                    _ => ours(contender, &server).await?,
+                };
                 ensure!(server.changes_sent() == rows as u64, "not every row was sent once");
                 cpu.add(process.cpu_seconds()?);
                 memory.add(process.peak_mib()?);
             }
         }
-        for (name, [cpu, memory]) in NAMES.into_iter().zip(&costs) {
-            let share = costs[0][0].median() / cpu.median();
-            println!("| {rows} | {name} | {cpu:.1} | {memory} | {share:.2}× the CPU |");
+        for (contender, [cpu, memory]) in CONTENDERS.into_iter().zip(&costs) {
+            let (name, share) = (contender.name(), cpu.median() / costs[2][0].median());
+            println!("| {rows} | {name} | {cpu:.1} | {memory} | {share:.2} |");
         }
     }
     Ok(())
 }
 
-async fn ours(server: &Replay) -> anyhow::Result<Process> {
-    let mut command = Contender::Tail(Output::Null).command(server)?;
-    command.arg("--backfill");
+async fn ours(contender: Contender, server: &Replay) -> anyhow::Result<Process> {
+    let mut command = contender.command(server)?;
+    command.arg("--backfill").stdout(Stdio::null());
     let mut process = Process::start(command)?;
     // Each partition's stream is opened once before its scan, and once after its last row.
     while server.streams_opened() < 2 * PARTITIONS {

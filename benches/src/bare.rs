@@ -10,8 +10,8 @@ use futures::StreamExt;
 use googleapis_tonic_google_cloud_bigquery_storage_v1::google::cloud::bigquery::storage::v1 as api;
 use prost::Message;
 
-use crate::receivers::Ticker;
-use crate::replay::text;
+use crate::payload::text;
+use crate::ticker::Ticker;
 
 /// As large as `tail`'s batches.
 const BATCH_BYTES: usize = 512 << 10;
@@ -33,7 +33,7 @@ pub(crate) async fn send(to: String, length: usize) -> anyhow::Result<()> {
             fs::create_dir_all(folder)?;
             for number in 0.. {
                 let mut file = File::create(format!("{folder}/{number}.jsonl"))?;
-                for _ in 0..crate::destinations::FILE_BYTES / BATCH_BYTES {
+                for _ in 0..crate::destination::FILE_BYTES / BATCH_BYTES {
                     file.write_all(&body)?;
                     ticker.count(lines.len())?;
                 }

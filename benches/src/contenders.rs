@@ -3,14 +3,13 @@
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::Context;
-
-use crate::destinations::Destination;
+use crate::destination::Destination;
 use crate::replay::Replay;
+use crate::settings::setting;
+use crate::ticker::CHANGES_PER_TICK;
 
-/// A contender that only receives prints a line for each this many changes. The peers' sources
-/// have the same number.
-pub(crate) const CHANGES_PER_TICK: u64 = 100;
+pub(crate) const WARM_UP: Duration = Duration::from_secs(2);
+pub(crate) const JVM_WARM_UP: Duration = Duration::from_secs(20);
 
 /// The heap's limit would also be that of the network's buffers, which need more.
 const SMALL_HEAP: &[&str] = &["-Xmx64m", "-XX:MaxDirectMemorySize=1g"];
@@ -64,11 +63,11 @@ impl Contender {
 
     /// How long it reads before it is measured.
     pub(crate) fn warm_up(self) -> Duration {
-        Duration::from_secs(if matches!(self, Self::Java | Self::JavaSmallHeap | Self::Beam) {
-            20
+        if matches!(self, Self::Java | Self::JavaSmallHeap | Self::Beam) {
+            JVM_WARM_UP
         } else {
-            2
-        })
+            WARM_UP
+        }
     }
 
     /// How many changes one line of its output stands for.
@@ -126,10 +125,4 @@ impl Contender {
         command.stdout(if is_silent { Stdio::null() } else { Stdio::piped() });
         Ok(command)
     }
-}
-
-/// What `compare.sh` has installed or started.
-pub(crate) fn setting(name: &str) -> anyhow::Result<String> {
-    let variable = format!("BRAIDSTREAM_BENCH_{name}");
-    std::env::var(&variable).with_context(|| format!("no {variable}; run benches/compare.sh"))
 }

@@ -7,18 +7,15 @@ use anyhow::ensure;
 use tokio::time::sleep;
 
 use crate::Effort;
-use crate::contenders::{Contender, Output, setting};
+use crate::contenders::{Contender, Output};
 use crate::figures::{Figure, heading};
 use crate::process::Process;
 use crate::replay::{Replay, Traffic, Value};
+use crate::settings::{fresh_name, setting};
 
 const PARTITIONS: usize = 8;
 const VALUES: [Value; 2] = [Value::Text(100), Value::Text(10 << 10)];
 const WARM_UP: Duration = Duration::from_secs(3);
-
-pub(crate) fn fresh_name() -> String {
-    format!("bench_{:x}", fastrand::u64(..))
-}
 
 pub(crate) async fn kafka(effort: Effort) -> anyhow::Result<()> {
     compare(["Exactly once", "At least once"], effort, async |value| {

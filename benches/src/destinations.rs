@@ -1,7 +1,6 @@
 //! Each destination from end to end, beside its bare client.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use braidstream::Bytes;
@@ -17,55 +16,11 @@ use tokio::task::JoinSet;
 
 use crate::Effort;
 use crate::contenders::Contender;
+use crate::destination::Destination;
 use crate::replay::Value::Text;
 
-pub(crate) const FILE_BYTES: usize = 16 << 20;
 /// An `AppendRowsResponse` with an empty `append_result`, in gRPC's framing.
 const APPENDED: &[u8] = b"\0\0\0\0\x02\x0a\0";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Destination {
-    File,
-    Folder,
-    Http(SocketAddr),
-    BigQuery {
-        rest: SocketAddr,
-        grpc: SocketAddr,
-    },
-    #[cfg(feature = "kafka")]
-    Kafka,
-}
-
-impl Destination {
-    /// What a bare client is told.
-    pub(crate) fn address(self) -> anyhow::Result<String> {
-        Ok(match self {
-            Self::File => "file:changes.jsonl".to_owned(),
-            Self::Folder => "dir:changes".to_owned(),
-            Self::Http(address) => format!("http://{address}/changes"),
-            Self::BigQuery { grpc, .. } => format!("bigquery://{grpc}"),
-            #[cfg(feature = "kafka")]
-            Self::Kafka => {
-                let brokers = crate::contenders::setting("KAFKA")?;
-                format!("kafka://{brokers}/{}", crate::delivery::fresh_name())
-            }
-        })
-    }
-
-    /// What `tail` is told.
-    pub(crate) fn flags(self) -> anyhow::Result<Vec<String>> {
-        let to = format!("--to={}", self.address()?);
-        Ok(match self {
-            Self::Folder => vec![to, format!("--file-size={}MiB", FILE_BYTES >> 20)],
-            Self::BigQuery { rest, grpc } => vec![
-                "--to=bigquery://p/d/log".to_owned(),
-                format!("--bigquery-endpoint=http://{rest}"),
-                format!("--bigquery-storage-endpoint=http://{grpc}"),
-            ],
-            _ => vec![to],
-        })
-    }
-}
 
 pub(crate) async fn compare(effort: Effort) -> anyhow::Result<()> {
     let listen = || TcpListener::bind("127.0.0.1:0");

@@ -6,15 +6,20 @@ mod bare;
 mod contenders;
 mod cost;
 mod delivery;
+mod destination;
 mod destinations;
 mod figures;
 mod in_flight;
 mod latency;
+mod payload;
 mod process;
+mod pubsub;
 mod receivers;
 mod replay;
 mod rows;
 mod scale;
+mod settings;
+mod ticker;
 mod tls;
 #[cfg(feature = "kafka")]
 mod visibility;
@@ -54,7 +59,7 @@ enum Comparison {
     Java,
     /// The same, with the JVM's heap limited to 64 MiB.
     SmallHeap,
-    /// `tail --backfill` to /dev/null, beside `readRows` of Google's Java client.
+    /// `tail --backfill` to /dev/null, and the library, beside `readRows` of Google's Java client.
     Backfill,
     /// `tail` to /dev/null, beside Beam's connector on its direct runner.
     Beam,
@@ -68,6 +73,8 @@ enum Comparison {
     Tls,
     /// `tail` into a file, a folder, HTTP, BigQuery and Kafka, beside a bare client of each.
     Destinations,
+    /// `tail` into Pub/Sub, and its sink alone, beside Google's Java publisher.
+    Pubsub,
     /// `tail` to /dev/null, beside that of the latest release.
     Release,
     /// One hot partition and a slow sink, alone and beside 5,000 idle ones.
@@ -117,6 +124,7 @@ impl Comparison {
                 Ok(())
             }
             Self::Destinations => destinations::compare(effort).await,
+            Self::Pubsub => pubsub::compare(effort).await,
             Self::Release => {
                 cost::compare(&[Tail(Null), Released], &every_value[..2], effort).await
             }

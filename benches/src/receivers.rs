@@ -1,9 +1,8 @@
 //! The contenders that are this program itself, started again in a process of their own.
 
 use std::hint::black_box;
-use std::io::Write;
 
-use braidstream::{Batch, Consumer, SinkError, Store};
+use braidstream::{Backfill, Batch, Consumer, SinkError, Store};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use googleapis_tonic_google_bigtable_v2::google::bigtable::v2 as proto;
@@ -11,7 +10,7 @@ use proto::bigtable_client::BigtableClient;
 use tokio::task::JoinSet;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
-use crate::contenders::CHANGES_PER_TICK;
+use crate::ticker::Ticker;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "receiver")]
@@ -24,35 +23,29 @@ pub(crate) struct Flags {
     bare: Option<String>,
     #[arg(long, hide = true)]
     value_bytes: Option<usize>,
+    #[arg(long, hide = true, requires = "library")]
+    backfill: bool,
+    /// The endpoints of Bigtable and of Pub/Sub.
+    #[arg(long, hide = true, num_args = 2)]
+    pubsub_sink: Vec<String>,
 }
 
 impl Flags {
     pub(crate) fn chosen(self) -> Option<LocalBoxFuture<'static, anyhow::Result<()>>> {
-        let library = self.library.map(|endpoint| library(endpoint).boxed_local());
+        let library = self.library.map(|endpoint| library(endpoint, self.backfill).boxed_local());
         let bare = self.bare.zip(self.value_bytes);
         let bare = bare.map(|(to, length)| crate::bare::send(to, length).boxed_local());
-        library.or(bare).or(self.tonic.map(|endpoint| tonic(endpoint).boxed_local()))
+        let sink =
+            self.pubsub_sink.try_into().ok().map(|it| crate::pubsub::be_the_sink(it).boxed_local());
+        library.or(bare).or(sink).or(self.tonic.map(|endpoint| tonic(endpoint).boxed_local()))
     }
 }
 
-/// Prints its lines a hundred at a time, so that they cost next to nothing.
-#[derive(Debug, Default)]
-pub(crate) struct Ticker(u64);
-
-impl Ticker {
-    pub(crate) fn count(&mut self, changes: usize) -> std::io::Result<()> {
-        self.0 += changes as u64;
-        while let Some(rest) = self.0.checked_sub(100 * CHANGES_PER_TICK) {
-            self.0 = rest;
-            std::io::stdout().write_all(&[b'\n'; 100])?;
-        }
-        Ok(())
-    }
-}
-
-async fn library(endpoint: String) -> anyhow::Result<()> {
+async fn library(endpoint: String, backfill: bool) -> anyhow::Result<()> {
     let store = Store::open("sqlite:braidstream.db").await?;
-    let consumer = Consumer::builder("p", "i", "t").endpoint(endpoint).build(&store)?;
+    let builder = Consumer::builder("p", "i", "t").endpoint(endpoint);
+    let consumer =
+        if backfill { builder.backfill(Backfill::default()) } else { builder }.build(&store)?;
     let mut ticker = Ticker::default();
     let sink =
         move |batch: Batch| std::future::ready(ticker.count(batch.len()).map_err(SinkError::from));

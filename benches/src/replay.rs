@@ -25,6 +25,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
+use crate::payload::{framed, text};
 use crate::tls::Access;
 
 /// As at Google.
@@ -287,15 +288,6 @@ fn heartbeat(partition: Option<proto::StreamPartition>) -> Vec<u8> {
     }))
 }
 
-pub(crate) fn text(random: &mut fastrand::Rng, length: usize) -> String {
-    (0..length).map(|_| random.alphanumeric()).collect()
-}
-
 fn record(record: StreamRecord) -> Vec<u8> {
     framed(&proto::ReadChangeStreamResponse { stream_record: Some(record) })
-}
-
-/// With gRPC's flag byte and length.
-pub(crate) fn framed(message: &impl Message) -> Vec<u8> {
-    [&[0][..], &(message.encoded_len() as u32).to_be_bytes(), &message.encode_to_vec()].concat()
 }

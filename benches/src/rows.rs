@@ -5,7 +5,7 @@ use googleapis_tonic_google_bigtable_v2::google::bigtable::v2 as proto;
 use proto::read_rows_response::CellChunk;
 use proto::read_rows_response::cell_chunk::RowStatus;
 
-use crate::replay::{framed, text};
+use crate::payload::{framed, text};
 
 pub(crate) const ROWS_PER_MESSAGE: usize = 500;
 const QUALIFIERS: [&str; 4] = ["city", "email", "name", "plan"];

@@ -10,10 +10,11 @@ use braidstream_postgres::tokio_postgres::Client;
 use tokio::time::sleep;
 
 use crate::Effort;
-use crate::contenders::{Contender, Output, setting};
+use crate::contenders::{Contender, Output};
 use crate::figures::{Figure, heading};
 use crate::process::Process;
 use crate::replay::{Replay, Traffic, Value};
+use crate::settings::setting;
 
 const MANY: usize = 10_000;
 const LONGEST_START: Duration = Duration::from_secs(120);

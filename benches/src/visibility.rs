@@ -13,10 +13,10 @@ use braidstream_postgres::tokio_postgres::Client;
 use tokio::time::{sleep, timeout};
 
 use crate::Effort;
-use crate::contenders::{Contender, Output, setting};
-use crate::delivery::fresh_name;
+use crate::contenders::{Contender, Output};
 use crate::figures::{Figure, heading};
 use crate::process::Process;
+use crate::settings::{fresh_name, setting};
 
 const LEASE: &str = "--lease=4s";
 
