@@ -1,9 +1,8 @@
 //! A table with one row for each JSON line.
 
-use std::io::BufRead;
 use std::pin::pin;
 
-use braidstream_sink::{Batch, Bytes, Change, JsonEncoder, SinkError};
+use braidstream_sink::{Batch, Bytes, Change, JsonEncoder, SinkError, kit};
 use futures::SinkExt;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Transaction};
@@ -89,11 +88,9 @@ impl Work for Changes {
     }
 }
 
-fn append_rows(out: &mut Vec<u8>, change: &Change, mut lines: &[u8]) -> Result<(), SinkError> {
+fn append_rows(out: &mut Vec<u8>, change: &Change, text: &[u8]) -> Result<(), SinkError> {
     let time = (change.commit_timestamp.as_micros() - MICROS_TO_2000).to_be_bytes();
-    while !lines.is_empty() {
-        let rest = lines;
-        let line = &rest[..lines.skip_until(b'\n')?];
+    for line in kit::lines(text) {
         out.extend_from_slice(&3_i16.to_be_bytes());
         for (prefix, value) in [(&[][..], &change.row_key[..]), (&[], &time), (JSONB_VERSION, line)]
         {

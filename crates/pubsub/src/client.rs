@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use braidstream_bigtable::{Channel, routed};
-use googleapis_tonic_google_pubsub_v1::google::pubsub::v1::PublishResponse;
+use bytes::Bytes;
+use http_body_util::Full;
+use tonic::body::Body;
+use tonic::codegen::http;
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic::{Code, Response, Status};
 use tonic_prost::ProstCodec;
+use tower::ServiceExt;
 
 use crate::requests::Request;
 use crate::{Error, Topic};
@@ -14,6 +18,13 @@ use crate::{Error, Topic};
 pub(crate) const MAY_NOT_PUBLISH: &str = "needs the permission pubsub.topics.publish";
 pub(crate) const GRANT: &str = "grant the account roles/pubsub.publisher on the topic";
 pub(crate) const OTHER_FORMAT: &str = "choose the format and the encoding of its schema";
+
+/// Its ids are only counted, so they need not become strings.
+#[derive(prost::Message)]
+struct PublishResponse {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    message_ids: Vec<Bytes>,
+}
 
 #[derive(Debug)]
 pub(crate) struct Client {
@@ -35,15 +46,19 @@ impl Client {
     }
 
     pub(crate) async fn publish(&self, request: &Request) -> Result<(), Status> {
-        let mut grpc = tonic::client::Grpc::new(self.channel.clone());
+        // tonic would copy the messages once more, so it gets an empty request to replace.
+        let fill = |empty: http::Request<Body>| {
+            empty.map(|_| Body::new(Full::new(request.framed.clone())))
+        };
+        let mut grpc = tonic::client::Grpc::new(self.channel.clone().map_request(fill));
         let path = PathAndQuery::from_static("/google.pubsub.v1.Publisher/Publish");
         let call = async {
             grpc.ready().await?;
-            let request = routed(request.clone(), &[("topic", &request.topic)]);
+            let request = routed((), &[("topic", &self.topic.resource())]);
             grpc.unary(request, path, ProstCodec::default()).await
         };
         let PublishResponse { message_ids } = self.in_time(call).await?;
-        let (taken, sent) = (message_ids.len(), request.messages.len());
+        let (taken, sent) = (message_ids.len(), request.messages);
         if taken != sent {
             return Err(Status::internal(format!("{taken} of {sent} messages were given an id")));
         }

@@ -2,9 +2,8 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::io::BufRead;
 
-use braidstream_sink::kit::Line;
+use braidstream_sink::kit::{Line, lines};
 use braidstream_sink::{
     Batch, Bytes, Change, Generation, JsonEncoder, Mutation, SinkError, Timestamp,
 };
@@ -128,12 +127,4 @@ impl Format {
             Self::Template(template) => template.destination(place),
         }
     }
-}
-
-/// Each with its newline. `skip_until` searches many bytes at a time.
-fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let rest = text;
-        text.skip_until(b'\n').ok().filter(|length| *length > 0).map(|length| &rest[..length])
-    })
 }

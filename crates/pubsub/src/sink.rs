@@ -36,7 +36,7 @@ const FRESH_TOKENS: usize = 4;
 pub struct PubSub {
     client: Client,
     format: Format,
-    ordering_keys: NonZeroU16,
+    requests: Requests,
     dead_letters: Option<DeadLetters>,
 }
 
@@ -55,8 +55,9 @@ impl PubSub {
     }
 
     fn new(topic: Topic, format: Format) -> Result<Self, Error> {
+        let requests = Requests::new(topic.resource(), Self::ORDERING_KEYS);
         let client = Client::new(topic, Duration::from_secs(60))?;
-        Ok(Self { client, format, ordering_keys: Self::ORDERING_KEYS, dead_letters: None })
+        Ok(Self { client, format, requests, dead_letters: None })
     }
 
     /// Spreads the rows over this many ordering keys. Pub/Sub allows each 1 MB a second from all
@@ -64,8 +65,9 @@ impl PubSub {
     ///
     /// Another count moves rows to other keys, so it is part of the [destination](Sink::destination).
     #[must_use]
-    pub fn ordering_keys(self, count: NonZeroU16) -> Self {
-        Self { ordering_keys: count, ..self }
+    pub fn ordering_keys(mut self, count: NonZeroU16) -> Self {
+        self.requests.ordering_keys = count;
+        self
     }
 
     /// How long a request may take before it is sent again on a new connection; a minute unless set.
@@ -155,15 +157,16 @@ impl Sink for PubSub {
     async fn write(&mut self, batch: Batch) -> Result<(), SinkError> {
         let mut waiting = VecDeque::from_iter(Waiting::all_of(&batch));
         while !waiting.is_empty() {
-            let mut requests = Requests::new(self.client.topic.resource(), self.ordering_keys);
-            let misfits = self.format.pack(&mut waiting, &mut requests)?;
+            let misfits = self.format.pack(&mut waiting, &mut self.requests);
+            // Even after an error, so that nothing of this batch goes out with the next.
+            let queues = self.requests.take();
             // These come first, so that a row's later changes never pass one that stops the worker.
-            for Misfit { line, cause, remedy } in misfits {
+            for Misfit { line, cause, remedy } in misfits? {
                 let (change, topic) = (kit::name(&line), self.client.topic.shown());
                 let refusal = format!("{change} cannot be published to {topic}: {cause}");
                 kit::set_aside(&line, &refusal, remedy, self.dead_letters.as_ref()).await?;
             }
-            self.publish(requests.into_queues(), batch.lease()).await?;
+            self.publish(queues, batch.lease()).await?;
         }
         Ok(())
     }
@@ -174,7 +177,7 @@ impl Sink for PubSub {
     }
 
     fn destination(&self) -> String {
-        let place = format!("{} ordering-keys={}", self.client.topic, self.ordering_keys);
+        let place = format!("{} ordering-keys={}", self.client.topic, self.requests.ordering_keys);
         self.format.destination(&place)
     }
 }

@@ -3,7 +3,7 @@
 pub use super::backoff::Backoff;
 pub use super::dead_letters::{name, set_aside, too_large};
 pub use super::json::mod_type;
-pub use super::line::{Line, encode, keyed};
+pub use super::line::{Line, encode, keyed, lines};
 
 /// Which of `lanes` equal stretches of the hashes holds that of `row_key`.
 ///

@@ -1,7 +1,5 @@
 //! A batch as separate lines, for the sinks that talk to a server.
 
-use std::io::BufRead;
-
 use super::JsonEncoder;
 use crate::{Batch, Bytes, Generation, SinkError};
 
@@ -16,6 +14,11 @@ pub struct Line {
     pub text: Bytes,
 }
 
+/// The lines that an encoder has written, each with its newline.
+pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || text.split_off(..=memchr::memchr(b'\n', text)?))
+}
+
 /// The lines of `batch`, in order.
 pub fn encode(encoder: &mut JsonEncoder, batch: Batch) -> Result<Vec<Line>, SinkError> {
     let (mut text, mut places) = (Vec::new(), Vec::new());
@@ -23,8 +26,7 @@ pub fn encode(encoder: &mut JsonEncoder, batch: Batch) -> Result<Vec<Line>, Sink
         for change in changes {
             let mut start = text.len();
             encoder.encode(change, &mut text)?;
-            // `skip_until` searches many bytes at a time.
-            while let length @ 1.. = (&text[start..]).skip_until(b'\n')? {
+            for length in lines(&text[start..]).map(<[u8]>::len) {
                 places.push((change.row_key.clone(), partition.generation, start..start + length));
                 start += length;
             }

@@ -1,9 +1,7 @@
 //! An encoder's lines of JSON, each with its place in its key's order.
 
-use std::io::BufRead;
-
 use braidstream::SinkError;
-use braidstream::sinks::JsonEncoder;
+use braidstream::sinks::{JsonEncoder, kit};
 
 use super::{GENERATION, Numbered, SEQUENCE};
 
@@ -15,12 +13,10 @@ pub(super) fn encode(
     for numbered in changes {
         lines.clear();
         encoder.encode(numbered.change, &mut lines)?;
-        let (mut rest, mut sequence) = (&lines[..], numbered.sequence);
-        while rest.read_until(b'\n', &mut file)? > 0 {
+        for (line, sequence) in kit::lines(&lines).zip(numbered.sequence..) {
             // Every line is an object with a member, and ends in `}` and a newline.
-            file.truncate(file.len() - 2);
+            file.extend_from_slice(&line[..line.len() - 2]);
             close(&mut file, numbered.generation, sequence);
-            sequence += 1;
         }
     }
     Ok(file)
