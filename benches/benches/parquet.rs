@@ -6,7 +6,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use braidstream::{Batch, Change, Generation, KeyRange, Mutation, Partition, Sink, Timestamp};
 use braidstream_objects::{Format, Location, Objects, Schema};
@@ -17,7 +17,7 @@ use parquet::file::properties::WriterProperties;
 
 /// The command line's default size of a file, and a token amount without optimisation.
 const BATCH_BYTES: usize = if cfg!(debug_assertions) { 1 << 20 } else { 64 << 20 };
-const ROUNDS: usize = if cfg!(debug_assertions) { 1 } else { 9 };
+const ROUNDS: usize = if cfg!(debug_assertions) { 1 } else { 15 };
 
 fn main() -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -29,7 +29,10 @@ fn main() -> anyhow::Result<()> {
         let mut write = || {
             let (batch, began) = (batch(cells, size), Instant::now());
             runtime.block_on(sink.write(batch)).map_err(anyhow::Error::from_boxed)?;
-            anyhow::Ok(began.elapsed())
+            let time = began.elapsed();
+            // Freeing the batch would otherwise slow the crate's turn.
+            std::thread::sleep(time);
+            anyhow::Ok(time)
         };
 
         write()?;
@@ -49,14 +52,13 @@ fn main() -> anyhow::Result<()> {
         };
 
         // Taking turns spreads the machine's other work over both.
-        let rounds = (0..ROUNDS).map(|_| anyhow::Ok((write()?, alone()?)));
-        let (ours, theirs) = rounds.collect::<Result<(Vec<_>, Vec<_>), _>>()?;
+        let rounds =
+            (0..ROUNDS).map(|_| anyhow::Ok([write()?, alone()?].map(|it| it.as_secs_f64())));
+        let rounds = rounds.collect::<Result<Vec<_>, _>>()?;
         let records = arrays.iter().map(|batch| batch.num_rows()).sum::<usize>() as f64;
-        let [ours, theirs] = [ours, theirs].map(|times| records / median(times).as_secs_f64());
-        println!(
-            "| {cells} x {size} B | {ours:.0} | {theirs:.0} | {:.0}% |",
-            ours / theirs * 100.0
-        );
+        let [ours, theirs] = [0, 1].map(|at| records / median(rounds.iter().map(|it| it[at])));
+        let percent = median(rounds.iter().map(|[ours, theirs]| theirs / ours)) * 100.0;
+        println!("| {cells} x {size} B | {ours:.0} | {theirs:.0} | {percent:.0}% |");
     }
     Ok(())
 }
@@ -89,7 +91,8 @@ fn written(folder: &Path) -> anyhow::Result<PathBuf> {
     Ok(file.ok_or_else(|| anyhow::anyhow!("the sink wrote no file"))??.path())
 }
 
-fn median(mut times: Vec<Duration>) -> Duration {
-    times.sort();
-    times[times.len() / 2]
+fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    let mut figures = Vec::from_iter(figures);
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
 }

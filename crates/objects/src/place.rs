@@ -39,7 +39,7 @@ impl Place {
     pub(crate) async fn put(
         &self,
         name: &str,
-        content: Bytes,
+        content: PutPayload,
         lease: &Lease,
     ) -> Result<(), SinkError> {
         let (path, store) = (&self.location.path(name)?, self.location.store());
@@ -47,7 +47,7 @@ impl Place {
             Some(_) => &Some(self.location.path(&staging::name()?)?),
             None => &None,
         };
-        let (size, content) = (content.len(), &PutPayload::from(content));
+        let (size, content) = (content.content_length(), &content);
         let put = move || async move {
             store.put(staged.as_ref().unwrap_or(path), content.clone()).await?;
             match staged {
@@ -66,7 +66,7 @@ impl Place {
         if self.location.local_directory().is_some() {
             let is_new = self.get(name, lease).await?.is_none();
             if is_new {
-                self.put(name, Bytes::new(), lease).await?;
+                self.put(name, PutPayload::new(), lease).await?;
             }
             return Ok(is_new);
         }

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use braidstream::sinks::kit::Backoff;
-use braidstream::{Batch, Builder, Bytes, Change, ChangeKind, Probe, Sink, SinkError, Timestamp};
+use braidstream::{Batch, Builder, Change, ChangeKind, Probe, Sink, SinkError, Timestamp};
+use braidstream_files::object_store::PutPayload;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
@@ -40,7 +41,7 @@ struct Writer {
 struct File {
     hour: Hour,
     name: String,
-    content: Bytes,
+    content: PutPayload,
 }
 
 impl Objects {
@@ -113,7 +114,7 @@ impl Objects {
                 self.writer.files.fetch_add(1, Relaxed),
                 self.format.extension(),
             );
-            Ok(File { hour, name, content: self.format.encode(&changes)?.into() })
+            Ok(File { hour, name, content: self.format.encode(&changes)? })
         };
         hours.into_iter().map(file).collect()
     }

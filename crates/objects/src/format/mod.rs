@@ -13,6 +13,7 @@ use arrow_schema::SchemaRef;
 use braidstream::columns::Columns;
 use braidstream::sinks::JsonEncoder;
 use braidstream::{Change, SinkError};
+use braidstream_files::object_store::PutPayload;
 
 use crate::Error;
 pub use template::Base64;
@@ -22,8 +23,8 @@ const SEQUENCE: &str = "__sequence";
 /// Where an Avro or Parquet file's metadata has its version.
 const VERSION_KEY: &str = "braidstream.objects";
 /// So many records, or bytes of values, become columns at once. The processor's cache holds them.
-const CHUNK: usize = 2048;
-const CHUNK_BYTES: usize = 512 << 10;
+const CHUNK: usize = 1024;
+const CHUNK_BYTES: usize = 128 << 10;
 
 /// A change, and its place in its key's order. Its records count up from `sequence`.
 #[derive(Clone, Copy)]
@@ -51,8 +52,10 @@ impl Schema {
     }
 
     fn arrow(&self) -> Result<SchemaRef, SinkError> {
-        let empty =
-            self.0.as_ref().map_or_else(|| mutations::batch(&[]), |it| rows::batch(it, &[]));
+        let empty = self
+            .0
+            .as_ref()
+            .map_or_else(|| mutations::Chunk::default().take(), |it| rows::batch(it, &[]));
         Ok(empty?.schema())
     }
 
@@ -65,18 +68,15 @@ impl Schema {
         if let Some(columns) = &self.0 {
             return changes.chunks(CHUNK).try_for_each(|chunk| take(rows::batch(columns, chunk)?));
         }
-        let (mut chunk, mut bytes) = (Vec::with_capacity(CHUNK), 0);
+        let mut chunk = mutations::Chunk::default();
         entry::each(changes, has_values, |entry| {
-            if chunk.len() == CHUNK || bytes >= CHUNK_BYTES {
-                take(mutations::batch(&chunk)?)?;
-                chunk.clear();
-                bytes = 0;
+            if chunk.is_full() {
+                take(chunk.take()?)?;
             }
-            bytes += entry.value.map_or(0, <[u8]>::len);
-            chunk.push(entry);
+            chunk.push(&entry);
             Ok(())
         })?;
-        take(mutations::batch(&chunk)?)
+        take(chunk.take()?)
     }
 
     fn destination(&self, place: &str, kind: &str) -> String {
@@ -154,23 +154,23 @@ impl Format {
         Self { kind, has_values: true }
     }
 
-    pub(crate) fn encode(&self, changes: &[Numbered<'_>]) -> Result<Vec<u8>, SinkError> {
+    pub(crate) fn encode(&self, changes: &[Numbered<'_>]) -> Result<PutPayload, SinkError> {
         let has_values = self.has_values;
-        match &self.kind {
-            Kind::Lines(encoder) => lines::encode(encoder.clone(), changes),
+        Ok(match &self.kind {
+            Kind::Lines(encoder) => lines::encode(encoder.clone(), changes)?.into(),
             Kind::Avro(schema, avro) => {
                 let mut file = avro::File::new(avro)?;
                 schema.each_batch(changes, has_values, |batch| file.add_batch(&batch))?;
-                file.finish()
+                file.finish()?.into()
             }
             Kind::Parquet(schema) => {
                 let mut file = parquet::writer(schema.arrow()?)?;
                 schema.each_batch(changes, has_values, |batch| Ok(file.write(&batch)?))?;
-                Ok(file.into_inner()?)
+                file.into_inner()?.into()
             }
-            Kind::TemplateAvro => template::avro(changes, has_values),
-            Kind::TemplateText(base64) => template::text(changes, has_values, *base64),
-        }
+            Kind::TemplateAvro => template::avro(changes, has_values)?.into(),
+            Kind::TemplateText(base64) => template::text(changes, has_values, *base64)?.into(),
+        })
     }
 
     pub(crate) fn extension(&self) -> &'static str {

@@ -9,7 +9,7 @@ use arrow_array::{
 use braidstream::SinkError;
 use braidstream::columns::{Columns, Type, Value};
 
-use super::mutations::{NULLABLE, REQUIRED, UTC, numbers};
+use super::mutations::{NULLABLE, REQUIRED, UTC};
 use super::{GENERATION, Numbered, SEQUENCE, entry};
 use crate::Error;
 use crate::hour::FOLDER_COLUMNS;
@@ -51,12 +51,14 @@ pub(super) fn batch(columns: &Columns, rows: &[Numbered<'_>]) -> Result<RecordBa
     let kinds = StringArray::from(changes().map(entry::kind).collect::<Result<Vec<_>, _>>()?);
     let commits = changes().map(|it| it.commit_timestamp.as_micros());
     let commits = TimestampMicrosecondArray::from_iter_values(commits).with_timezone(UTC);
+    let numbers =
+        |of: fn(&Numbered<'_>) -> i64| Arc::new(Int64Array::from_iter_values(rows.iter().map(of)));
     arrays.extend([
         ("__deleted", Arc::new(gone) as ArrayRef, REQUIRED),
         (KIND, Arc::new(kinds), REQUIRED),
         (COMMIT, Arc::new(commits), REQUIRED),
-        (GENERATION, numbers(rows.iter().map(|it| Some(it.generation))), REQUIRED),
-        (SEQUENCE, numbers(rows.iter().map(|it| Some(it.sequence))), REQUIRED),
+        (GENERATION, numbers(|it| it.generation), REQUIRED),
+        (SEQUENCE, numbers(|it| it.sequence), REQUIRED),
     ]);
     Ok(RecordBatch::try_from_iter_with_nullable(arrays)?)
 }
