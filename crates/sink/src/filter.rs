@@ -88,7 +88,8 @@ impl Filter {
         before == 0 || !change.mutations.is_empty()
     }
 
-    fn keeps(&self, mutation: &Mutation) -> bool {
+    /// Whether the rules for families and columns let `mutation` through.
+    pub fn keeps(&self, mutation: &Mutation) -> bool {
         let Some(family) = mutation.family() else { return true };
         let qualifier = mutation.qualifier();
         let is_touched = |column: &Column| {

@@ -1,5 +1,7 @@
 //! Which changes `tail` passes on, whatever its destination.
 
+#[cfg(feature = "acid")]
+use braidstream::columns::Mapping;
 use braidstream::sinks::{Column, Filter};
 use clap::Args;
 
@@ -40,6 +42,23 @@ impl Flags {
             filter = filter.strip_values();
         }
         filter
+    }
+
+    /// The first of these columns that is left out.
+    #[cfg(feature = "acid")]
+    pub(super) fn leaves_out<'a>(&self, mappings: &'a [Mapping]) -> Option<&'a Mapping> {
+        let filter = self.filter();
+        mappings.iter().find(|mapping| {
+            let (family, qualifier) =
+                (mapping.family().into(), mapping.qualifier().to_owned().into());
+            let value = Default::default();
+            !filter.keeps(&braidstream::Mutation::SetCell {
+                family,
+                qualifier,
+                timestamp_micros: 0,
+                value,
+            })
+        })
     }
 }
 

@@ -31,7 +31,13 @@ impl Flags {
         ensure!(!flags.filter.strip_values, "{user} stores values; leave out --strip-values");
         let columns = self.columns.read(user)?;
         // The lake alone can follow what was done to each cell, but not on top of a backfill.
-        if !is_lake || flags.whole.rows || flags.whole.backfill {
+        let reads_rows = !is_lake || flags.whole.rows || flags.whole.backfill;
+        if let Some(mapping) = flags.filter.leaves_out(columns.mappings()) {
+            let cause = format!("a filter leaves out the cell of '{mapping}'");
+            ensure!(!reads_rows, "{cause}, which would read as deleted; drop the one or the other");
+            tracing::warn!("{cause}, so that column gets no values");
+        }
+        if reads_rows {
             ensure!(!flags.filter.skip_gc, "{user} reads whole rows; leave out --skip-gc");
             tail.builder = tail.builder.columns(&columns);
         }

@@ -112,12 +112,15 @@ fn row_json_has_one_object_for_each_row_whose_columns_have_changed() {
 
 #[test]
 fn flags_that_contradict_each_other_are_refused() {
+    const FILTERED: &str = "a filter leaves out the cell of 'cf:age=age int'";
     let site = Site::new();
     site.map(&["cf:age=age int"]);
     for (flags, message) in [
         ("--format debezium", "--format debezium needs a --column"),
         ("--format row-json --columns-file absent", "cannot read absent"),
         ("--format row-json --columns-file columns --strip-values", "leave out --strip-values"),
+        ("--format row-json --columns-file columns --family other", FILTERED),
+        ("--format debezium --columns-file columns --ignore-qualifier age", FILTERED),
         ("--rows --skip-gc", "leave out --skip-gc"),
         ("--replica-table t --columns-file columns", "--replica-table needs --to postgres://"),
     ] {
