@@ -236,3 +236,19 @@ fn markers_reach_a_bucket_that_has_some_already_with_conditional_writes_or_witho
         assert!(scene.path(&format!("out/{}/_SUCCESS", folder_of(scene.start))).exists());
     }
 }
+
+#[test]
+#[ignore = "needs MinIO and the readers"]
+fn a_parquet_file_of_many_blocks_arrives_whole() {
+    let (scene, minio, mut random) = (Scene::new(), Minio::new(false), fastrand::Rng::with_seed(1));
+    let value = |_| String::from_iter((0..10_000).map(|_| random.alphanumeric()));
+    let values = Vec::from_iter((0..100).map(value));
+    values.iter().for_each(|value| scene.set("a", value.clone()));
+    let mut command = scene.until_now("--to s3://bucket/out --file-format parquet");
+    Worker::start(command.envs(minio.settings())).ends_with(0);
+
+    minio.download(&scene);
+    let query = "SELECT decode(value) AS text FROM 'out/*/*/*.parquet' ORDER BY __sequence";
+    let records = read(&scene, &["duckdb", query]);
+    assert!(records.iter().map(|it| &it["text"]).eq(&values));
+}

@@ -120,6 +120,18 @@ async fn ten_million_bytes_go_and_one_more_stops_the_batch_or_is_a_dead_letter()
     assert_eq!(dead["mutations"][0]["value"].as_str().unwrap().len(), largest + 1);
 }
 
+#[tokio::test]
+async fn nothing_of_a_batch_that_has_failed_goes_out_with_the_next() {
+    let server = Strict::start();
+    let mut sink = sink(&server);
+    sink.write(batch([set("a", "1"), set("b", "x".repeat(10_000_000))])).await.unwrap_err();
+    for (rows, each) in [(100, 3), (1, 2_500), (2, 1), (100, 3)] {
+        sink.write(counting(rows, each)).await.unwrap();
+        assert_eq!(assert_counted(&server, rows, each), 0);
+        server.state().taken.clear();
+    }
+}
+
 /// What stops the sink at the end of a batch shows how much had been sent before it was encoded.
 #[tokio::test]
 async fn a_large_batch_is_encoded_and_sent_in_parts_even_within_one_change() {
