@@ -1,10 +1,7 @@
 //! Both APIs behind TLS, with tokens from a server of the test's own.
 
 use std::process::Command;
-use std::sync::Arc;
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tonic::Code;
 
 use crate::scene::{Scene, Worker, variable};
@@ -13,18 +10,9 @@ use crate::service::Fault;
 use crate::tokens::Tokens;
 
 fn start() -> (Scene, Server, Tokens) {
-    let identity = variable("TLS_IDENTITY");
-    let certificate = CertificateDer::from_pem_file(&identity).unwrap();
-    #[allow(deprecated, reason = "ring has no post-quantum algorithms, but builds without cmake")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ServerConfig::builder_with_provider(provider);
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let key = PrivateKeyDer::from_pem_file(&identity).unwrap();
-    let mut config = config.with_single_cert(vec![certificate], key).unwrap();
-    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     let scene = Scene::new();
     scene.set("a", "1");
-    let server = Server::behind(&scene, Some(Arc::new(config).into()));
+    let server = Server::behind(&scene, Some(crate::tls::acceptor(&["h2", "http/1.1"])));
     (scene, server, Tokens::start())
 }
 

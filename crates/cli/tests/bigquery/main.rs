@@ -15,6 +15,8 @@ mod service;
 mod stored;
 mod storm;
 mod tables;
+#[path = "../first_day/tls.rs"]
+mod tls;
 #[path = "../first_day/tokens.rs"]
 #[allow(dead_code, reason = "the other program that has it uses the rest")]
 mod tokens;

@@ -11,8 +11,6 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpListener;
 use tonic::body::Body;
 use tonic::{Code, Status};
@@ -55,7 +53,7 @@ impl Front {
         });
         let listener = scene.runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let (tls, served) = (tls(), shared.clone());
+        let (tls, served) = (crate::tls::acceptor(&["h2"]), shared.clone());
         scene.runtime.spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 let (tls, shared) = (tls.clone(), served.clone());
@@ -157,18 +155,4 @@ fn reply(message: impl Message) -> http::Response<Body> {
     Status::new(Code::Ok, "").add_header(&mut trailers).unwrap();
     let body = http_body_util::Full::new(hyper::body::Bytes::from(framed.concat()));
     http::Response::new(Body::new(body.with_trailers(async { Some(Ok(trailers)) })))
-}
-
-/// With the broker's certificate for 127.0.0.1.
-fn tls() -> tokio_rustls::TlsAcceptor {
-    let identity = variable("TLS_IDENTITY");
-    let certificate = CertificateDer::from_pem_file(&identity).unwrap();
-    #[allow(deprecated, reason = "ring has no post-quantum algorithms, but builds without cmake")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ServerConfig::builder_with_provider(provider);
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let key = PrivateKeyDer::from_pem_file(&identity).unwrap();
-    let mut config = config.with_single_cert(vec![certificate], key).unwrap();
-    config.alpn_protocols = vec![b"h2".into()];
-    Arc::new(config).into()
 }

@@ -14,4 +14,5 @@ mod network;
 #[path = "../outputs/scene.rs"]
 #[allow(dead_code, reason = "the other program that has it uses the rest")]
 mod scene;
+mod tls;
 mod tokens;

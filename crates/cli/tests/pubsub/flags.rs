@@ -1,10 +1,7 @@
 //! The flags of Pub/Sub, and those that every destination has.
 
 use std::io::Write;
-use std::sync::Arc;
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tonic::Status;
 
 use crate::google::{self, Subscription};
@@ -145,16 +142,8 @@ fn dead_letters_and_retries_are_counted() {
 #[test]
 #[ignore = "needs a certificate"]
 fn behind_tls_each_request_has_a_token_and_a_refused_one_is_renewed() {
-    let (stage, identity) = (Stage::new(), variable("TLS_IDENTITY"));
-    #[allow(deprecated, reason = "ring has no post-quantum algorithms, but builds without cmake")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = rustls::ServerConfig::builder_with_provider(provider);
-    let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let certificate = CertificateDer::from_pem_file(&identity).unwrap();
-    let key = PrivateKeyDer::from_pem_file(&identity).unwrap();
-    let mut tls = tls.with_single_cert(vec![certificate], key).unwrap();
-    tls.alpn_protocols = vec![b"h2".into()];
-    stage.server.state().tls = Some(Arc::new(tls).into());
+    let stage = Stage::new();
+    stage.server.state().tls = Some(crate::tls::acceptor(&["h2"]));
     let mut fates = [Fate::Refused(Status::unauthenticated("revoked"))].into_iter();
     stage.server.follow(move |_| fates.next().unwrap_or(Fate::Taken));
 

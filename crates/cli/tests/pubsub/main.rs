@@ -12,6 +12,8 @@ mod storms;
 #[path = "../../../pubsub/tests/pubsub_sink/strict.rs"]
 #[allow(dead_code, reason = "the tests of the sink use the rest")]
 mod strict;
+#[path = "../first_day/tls.rs"]
+mod tls;
 #[path = "../first_day/tokens.rs"]
 #[allow(dead_code, reason = "the other program that has it uses the rest")]
 mod tokens;
