@@ -2,7 +2,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use braidstream_sink::{Change, ChangeKind, Generation, SinkError};
+use braidstream_sink::kit::type_name;
+use braidstream_sink::{Change, Generation, SinkError};
 use jiff::fmt::temporal::DateTimePrinter;
 
 use crate::wire;
@@ -40,14 +41,7 @@ impl Attributes {
             .print_timestamp(&jiff::Timestamp::from_nanosecond(nanos.into())?, &mut self.time)?;
         add(&mut self.encoded, "commit_timestamp", &self.time);
 
-        let kind = match change.kind {
-            ChangeKind::User => "USER",
-            ChangeKind::GarbageCollection => "GARBAGE_COLLECTION",
-            ChangeKind::Backfill => "BACKFILL",
-            ChangeKind::Row => "ROW",
-            unknown => return Err(format!("cannot publish a change of kind {unknown:?}").into()),
-        };
-        add(&mut self.encoded, "type", kind);
+        add(&mut self.encoded, "type", type_name(change.kind)?);
         add(&mut self.encoded, "generation", itoa::Buffer::new().format(generation.0));
         Ok(())
     }

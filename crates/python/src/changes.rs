@@ -11,13 +11,7 @@ use crate::errors::unknown;
 
 /// As in the lines that `tail` writes.
 pub(crate) fn type_name(kind: ChangeKind) -> PyResult<&'static str> {
-    match kind {
-        ChangeKind::User => Ok("USER"),
-        ChangeKind::GarbageCollection => Ok("GARBAGE_COLLECTION"),
-        ChangeKind::Backfill => Ok("BACKFILL"),
-        ChangeKind::Row => Ok("ROW"),
-        other => Err(unknown(other)),
-    }
+    braidstream::sinks::kit::type_name(kind).map_err(|_| unknown(kind))
 }
 
 #[derive(Debug, FromPyObject)]

@@ -4,6 +4,19 @@ pub use super::backoff::Backoff;
 pub use super::dead_letters::{name, set_aside, too_large};
 pub use super::json::mod_type;
 pub use super::line::{Line, encode, keyed, lines};
+use crate::{ChangeKind, SinkError};
+
+/// The `type` of a JSON line, which every other format spells alike.
+#[inline]
+pub fn type_name(kind: ChangeKind) -> Result<&'static str, SinkError> {
+    Ok(match kind {
+        ChangeKind::User => "USER",
+        ChangeKind::GarbageCollection => "GARBAGE_COLLECTION",
+        ChangeKind::Backfill => "BACKFILL",
+        ChangeKind::Row => "ROW",
+        unknown => return Err(format!("cannot write a change of kind {unknown:?}").into()),
+    })
+}
 
 /// Which of `lanes` equal stretches of the hashes holds that of `row_key`.
 ///

@@ -1,6 +1,7 @@
 //! A mutation as one flat record.
 
-use braidstream::{AggregateInput, Change, ChangeKind, Mutation, SinkError};
+use braidstream::sinks::kit::type_name;
+use braidstream::{AggregateInput, Change, Mutation, SinkError};
 
 use super::Numbered;
 
@@ -38,23 +39,13 @@ pub(super) fn each<'a>(
     Ok(())
 }
 
-pub(super) fn kind(change: &Change) -> Result<&'static str, SinkError> {
-    Ok(match change.kind {
-        ChangeKind::User => "USER",
-        ChangeKind::GarbageCollection => "GARBAGE_COLLECTION",
-        ChangeKind::Backfill => "BACKFILL",
-        ChangeKind::Row => "ROW",
-        unknown => return Err(format!("cannot write a change of kind {unknown:?}").into()),
-    })
-}
-
 impl<'a> Entry<'a> {
     #[inline]
     fn new(numbered: &Numbered<'a>, index: i32, mutation: &'a Mutation) -> Result<Self, SinkError> {
         let bare = Self {
             change: numbered.change,
             mutation,
-            kind: kind(numbered.change)?,
+            kind: type_name(numbered.change.kind)?,
             op: "",
             index,
             family: mutation.family(),

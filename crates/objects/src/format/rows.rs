@@ -8,9 +8,10 @@ use arrow_array::{
 };
 use braidstream::SinkError;
 use braidstream::columns::{Columns, Type, Value};
+use braidstream::sinks::kit::type_name;
 
 use super::mutations::{NULLABLE, REQUIRED, UTC};
-use super::{GENERATION, Numbered, SEQUENCE, entry};
+use super::{GENERATION, Numbered, SEQUENCE};
 use crate::Error;
 use crate::hour::FOLDER_COLUMNS;
 
@@ -48,7 +49,8 @@ pub(super) fn batch(columns: &Columns, rows: &[Numbered<'_>]) -> Result<RecordBa
         arrays.push((mapping.name(), array(mapping.kind(), cells)?, NULLABLE));
     }
     let gone = BooleanArray::from(Vec::from_iter(values.iter().map(Option::is_none)));
-    let kinds = StringArray::from(changes().map(entry::kind).collect::<Result<Vec<_>, _>>()?);
+    let kinds =
+        StringArray::from(changes().map(|it| type_name(it.kind)).collect::<Result<Vec<_>, _>>()?);
     let commits = changes().map(|it| it.commit_timestamp.as_micros());
     let commits = TimestampMicrosecondArray::from_iter_values(commits).with_timezone(UTC);
     let numbers =
