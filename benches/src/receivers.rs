@@ -47,8 +47,12 @@ async fn library(endpoint: String, backfill: bool) -> anyhow::Result<()> {
     let consumer =
         if backfill { builder.backfill(Backfill::default()) } else { builder }.build(&store)?;
     let mut ticker = Ticker::default();
-    let sink =
-        move |batch: Batch| std::future::ready(ticker.count(batch.len()).map_err(SinkError::from));
+    // Unlike `len`, `changes` makes the batch unpack scanned rows.
+    let sink = move |batch: Batch| {
+        std::future::ready(
+            ticker.count(batch.changes().map(black_box).count()).map_err(SinkError::from),
+        )
+    };
     consumer.run(sink).await?;
     Ok(())
 }

@@ -115,8 +115,9 @@ impl Consumer {
         beside(watch, self.run_exactly_once_in(System, source, sink, stop)).await
     }
 
-    fn source(&self) -> Whole<Client, Client, System> {
-        Whole::new(&self.whole, self.client.clone(), self.readers.clone(), System)
+    fn source(&self) -> Whole<Client, System> {
+        let chunk_bytes = self.setup.limits.chunk_bytes();
+        Whole::new(&self.whole, chunk_bytes, self.client.clone(), self.readers.clone(), System)
     }
 
     fn watch_backfill(&self) -> Option<impl Future<Output = ()> + use<>> {
@@ -137,7 +138,8 @@ impl Consumer {
         environment: E,
         server: R,
     ) -> impl Source + use<E, R> {
-        Whole::new(&self.whole, server.clone(), [server.clone(), server], environment)
+        let chunk_bytes = self.setup.limits.chunk_bytes();
+        Whole::new(&self.whole, chunk_bytes, server.clone(), [server.clone(), server], environment)
     }
 
     /// Like [`run_exactly_once`](Self::run_exactly_once), in another world.

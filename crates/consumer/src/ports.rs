@@ -1,10 +1,9 @@
 //! All that the driver asks of the world besides a store. The simulation brings its own of each.
 
 use std::error::Error as StdError;
-use std::future::poll_fn;
 use std::time::SystemTime;
 
-use braidstream_bigtable::calls::{self, Calls, Resuming};
+use braidstream_bigtable::rows::Pack;
 pub use braidstream_bigtable::{Record, Request};
 pub use braidstream_core::Notice;
 use tokio::sync::Mutex;
@@ -19,8 +18,14 @@ use crate::{Batch, Error, KeyRange, Lapsed, Sink, SinkError, StreamError, Timest
 #[error("the batch was abandoned")]
 pub struct Abandoned;
 
-/// What a stream gives next.
-pub(crate) type Piece = Result<Record, StreamError>;
+/// What a source gives next.
+#[derive(Debug)]
+pub enum Arrival {
+    /// From the change stream.
+    Record(Record),
+    /// Rows of a scan, and the token that resumes it after the last. They move no watermark.
+    Rows(Pack, String),
+}
 
 /// Where changes come from. It waits out outages, so an error is final.
 pub trait Source: Clone + Send + Sync + 'static {
@@ -44,28 +49,8 @@ pub trait Source: Clone + Send + Sync + 'static {
 
 /// The stream of one range. Dropping it cancels it.
 pub trait Records: Send + 'static {
-    /// The next record. Dropping the future loses nothing.
-    fn next(&mut self) -> impl Future<Output = Result<Record, StreamError>> + Send;
-}
-
-impl<C: Calls> Source for C {
-    type Records = Resuming<C>;
-
-    async fn partitions(&self, table: &str) -> Result<Vec<KeyRange>, StreamError> {
-        calls::partitions(self, table).await
-    }
-
-    /// Only a token moves a position. Without the last one, runs that end before an idle
-    /// partition's first heartbeat would leave it to fall out of retention.
-    fn open(&self, request: Request) -> Resuming<C> {
-        Resuming::new(self.clone(), request).with_last_token()
-    }
-}
-
-impl<C: Calls> Records for Resuming<C> {
-    fn next(&mut self) -> impl Future<Output = Result<Record, StreamError>> + Send {
-        poll_fn(|cx| self.poll_next(cx))
-    }
+    /// What comes next. Dropping the future loses nothing.
+    fn next(&mut self) -> impl Future<Output = Result<Arrival, StreamError>> + Send;
 }
 
 /// Where changes go. Each call runs as a task, so that a slow one cannot delay the lease.

@@ -30,6 +30,13 @@ pub(crate) struct Limits {
     pub(crate) stall_after: Duration,
 }
 
+impl Limits {
+    /// A stream passes on what it has when it has this much, so that partitions take turns.
+    pub(crate) fn chunk_bytes(&self) -> usize {
+        (128 << 10).min(self.batch_bytes).min(self.buffer_bytes)
+    }
+}
+
 pub(crate) fn check<T: PartialOrd + std::fmt::Debug>(
     what: &str,
     value: T,

@@ -118,7 +118,7 @@ impl Sink for JsonLines {
         // Only the write leaves this thread, whose caches and allocator already know the changes.
         let mut lines = std::mem::take(&mut self.buffer);
         let lease = batch.lease().clone();
-        batch.into_changes().try_for_each(|change| self.encoder.encode(&change, &mut lines))?;
+        self.encoder.encode_batch(batch, &mut lines)?;
         // As late as it can be, since a file cannot refuse the lines of a deposed worker.
         self.buffer = self.write_after(move || Ok::<_, SinkError>(lease.check()?), lines).await?;
         self.buffer.clear();

@@ -1,6 +1,7 @@
 //! What braidstream's own sinks share. It is not stable.
 
 pub use super::backoff::Backoff;
+pub use super::batch::Run;
 pub use super::dead_letters::{name, set_aside, too_large};
 pub use super::json::mod_type;
 pub use super::line::{Line, encode, keyed, lines};

@@ -19,6 +19,7 @@
 //! ```
 
 mod backoff;
+mod batch;
 mod dead_letters;
 mod filter;
 mod json;
@@ -30,6 +31,7 @@ mod line;
 mod sink;
 pub mod transactional;
 
+pub use batch::Batch;
 #[cfg(feature = "columns")]
 pub use braidstream_columns as columns;
 pub use braidstream_core::{
@@ -42,4 +44,4 @@ pub use filter::{Column, Filter, Filtered};
 pub use json::{ByteEncoding, JsonEncoder};
 pub use json_lines::JsonLines;
 pub use lease::{Lapsed, Lease};
-pub use sink::{Batch, Probe, Sink};
+pub use sink::{Probe, Sink};

@@ -1,6 +1,6 @@
 //! Where changes go.
 
-use crate::{Change, Lease, Partition, SinkError, Timestamp};
+use crate::{Batch, SinkError, Timestamp};
 
 /// Takes batches of changes, one at a time. A closure from [`Batch`] to a future is a sink.
 ///
@@ -8,7 +8,7 @@ use crate::{Change, Lease, Partition, SinkError, Timestamp};
 pub trait Sink: Send + 'static {
     /// Makes the batch durable. Returning `Ok` acknowledges it, and lets the stored positions pass
     /// it. An error stops the consumer, so retry here whatever is worth retrying, for as long as the
-    /// batch's [`Lease`] holds.
+    /// batch's [`Lease`](crate::Lease) holds.
     fn write(&mut self, batch: Batch) -> impl Future<Output = Result<(), SinkError>> + Send;
 
     /// Hears that the stream's low watermark has risen: all workers' sinks have acknowledged
@@ -60,68 +60,5 @@ where
 {
     fn write(&mut self, batch: Batch) -> impl Future<Output = Result<(), SinkError>> + Send {
         self(batch)
-    }
-}
-
-/// Changes from one or more partitions. Those of one key are in stream order.
-#[derive(Clone, Debug, Default)]
-pub struct Batch {
-    runs: Vec<(Partition, Vec<Change>)>,
-    lease: Lease,
-}
-
-impl Batch {
-    /// The lease under which it was read.
-    pub fn lease(&self) -> &Lease {
-        &self.lease
-    }
-
-    #[doc(hidden)]
-    pub fn under(self, lease: Lease) -> Self {
-        Self { lease, ..self }
-    }
-
-    /// Every change, in order.
-    pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.runs.iter().flat_map(|(_, changes)| changes)
-    }
-
-    /// The changes in order, in runs that each came from one partition.
-    ///
-    /// A deposed worker's last batch may arrive after its successor's. A key's generation only
-    /// rises, so a sink can fence by refusing a lower one than it has seen for that key. That needs
-    /// a store that never loses a commit: after a restore or a lossy failover, clear the fence.
-    pub fn runs(&self) -> impl Iterator<Item = (&Partition, &[Change])> {
-        self.runs.iter().map(|(partition, changes)| (partition, changes.as_slice()))
-    }
-
-    /// Every change, in order, by value.
-    pub fn into_changes(self) -> impl Iterator<Item = Change> {
-        self.runs.into_iter().flat_map(|(_, changes)| changes)
-    }
-
-    /// How many changes there are.
-    pub fn len(&self) -> usize {
-        self.runs.iter().map(|(_, changes)| changes.len()).sum()
-    }
-
-    /// Whether there are none. A consumer never delivers an empty batch.
-    pub fn is_empty(&self) -> bool {
-        self.runs.is_empty()
-    }
-
-    /// Appends a run, as a test of a sink would.
-    pub fn push(&mut self, partition: Partition, changes: Vec<Change>) {
-        if !changes.is_empty() {
-            self.runs.push((partition, changes));
-        }
-    }
-
-    /// Lets `keep` edit each change, and drops those that it refuses.
-    pub fn retain_mut(&mut self, mut keep: impl FnMut(&mut Change) -> bool) {
-        self.runs.retain_mut(|(_, changes)| {
-            changes.retain_mut(&mut keep);
-            !changes.is_empty()
-        });
     }
 }

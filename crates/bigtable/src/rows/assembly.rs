@@ -1,27 +1,26 @@
 //! Whole rows, from the chunks in which `ReadRows` sends them.
 
-use std::collections::VecDeque;
+use braidstream_pack::Packer;
 
 use super::Found;
+use crate::Bytes;
 use crate::ReassemblyError::Violation;
-use crate::protobuf::{Decoded, Field, Fields};
-use crate::{Bytes, Change, Mutation, Timestamp};
+use crate::protobuf::{Decoded, Field, Fields, MALFORMED};
 
 /// Twice what Bigtable will send of one row.
 const MAX_ROW_BYTES: usize = 512 << 20;
 
-/// Turns the messages of one call into rows. Their bytes are slices of those messages.
+/// Turns the messages of one call into rows.
 #[derive(Debug, Default)]
 pub struct Assembler {
-    found: VecDeque<Found>,
-    /// The key of the open row, and its mutations so far.
-    key: Option<Bytes>,
-    mutations: Vec<Mutation>,
-    bytes: usize,
-    /// The pieces so far of the last cell's value, if it goes on.
-    pieces: Option<Vec<u8>>,
-    last_key: Bytes,
-    last_width: usize,
+    packer: Packer,
+    /// How much has been sent of the open row.
+    row_bytes: usize,
+    /// Whether the last cell's value goes on in the next chunk.
+    is_mid_value: bool,
+    /// How far the call has come, and whether that is beyond its rows and still to be told.
+    last_key: Vec<u8>,
+    has_passed: bool,
 }
 
 /// A `CellChunk`. It leaves out the key, family and qualifier that it shares with the one before.
@@ -38,115 +37,113 @@ struct Chunk<'a> {
 }
 
 impl Assembler {
-    /// Takes a `ReadRowsResponse`. After an error it must not be used again.
-    pub fn push(&mut self, message: &Bytes) -> Decoded<()> {
+    /// Takes a `ReadRowsResponse`. After an error it must be given no more.
+    pub fn push(&mut self, message: &[u8]) -> Decoded<()> {
+        self.packer.reserve(message.len());
         let (mut fields, mut passed) = (Fields(message), &[][..]);
         while let Some((number, field)) = fields.next()? {
             match number {
-                1 => self.add(message, &Chunk::decode(field)?)?,
+                1 => self.add(&Chunk::decode(field.message()?)?)?,
                 2 => passed = field.bytes()?,
                 _ => {}
             }
         }
         // Resuming after it would skip the open row.
-        if !passed.is_empty() && self.key.is_none() {
-            self.found.push_back(Found::Passed(message.slice_ref(passed)));
+        if *passed > *self.last_key && !self.is_mid_row() {
+            passed.clone_into(&mut self.last_key);
+            self.has_passed = true;
         }
         Ok(())
     }
 
-    /// The next of the rows that are complete.
+    /// The rows that are complete, and after them how far the server has come beyond.
     pub fn pop(&mut self) -> Option<Found> {
-        self.found.pop_front()
+        self.packer.take().map(Found::Rows).or_else(|| {
+            let key = || Found::Passed(Bytes::copy_from_slice(&self.last_key));
+            std::mem::take(&mut self.has_passed).then(key)
+        })
+    }
+
+    /// The size of the rows that are complete.
+    pub(super) fn size(&self) -> usize {
+        self.packer.size()
     }
 
     /// Whether a row has begun and is not complete.
     pub fn is_mid_row(&self) -> bool {
-        self.key.is_some()
+        self.packer.open_key().is_some()
     }
 
-    fn add(&mut self, message: &Bytes, chunk: &Chunk<'_>) -> Decoded<()> {
+    #[inline(always)]
+    fn add(&mut self, chunk: &Chunk<'_>) -> Decoded<()> {
+        let Chunk { key, family, qualifier, timestamp_micros, value, .. } = *chunk;
         if chunk.resets {
-            if self.key.take().is_none() || chunk.names_a_cell() || !chunk.value.is_empty() {
+            if !self.is_mid_row() || chunk.names_a_cell() || !value.is_empty() {
                 return Err(Violation("a reset has no row to discard, or holds a cell"));
             }
-            (self.mutations, self.pieces) = Default::default();
+            self.packer.discard_row();
+            self.is_mid_value = false;
             return Ok(());
         }
-        match &self.key {
-            None if *chunk.key <= *self.last_key => {
+        match self.packer.open_key() {
+            None if *key <= *self.last_key => {
                 return Err(Violation("a row has no key, or is out of order"));
             }
             None => {
-                (self.key, self.bytes) = (Some(message.slice_ref(chunk.key)), 0);
-                self.mutations.reserve_exact(self.last_width);
-                self.mutations.push(Mutation::DeleteFromRow);
+                self.packer.begin_row(key);
+                self.row_bytes = 0;
             }
-            Some(key) if !chunk.key.is_empty() && chunk.key != key => {
+            Some(open) if !key.is_empty() && key != open => {
                 return Err(Violation("a row begins inside another"));
             }
             Some(_) => {}
         }
-        self.bytes += chunk.value.len() + 1;
-        if self.bytes > MAX_ROW_BYTES {
+        self.row_bytes += family.map_or(0, str::len) + qualifier.map_or(0, <[u8]>::len);
+        self.row_bytes += value.len() + 1;
+        if self.row_bytes > MAX_ROW_BYTES {
             return Err(Violation("a row is larger than 512 MiB"));
         }
-        match &mut self.pieces {
-            None => self.begin_cell(message, chunk)?,
-            Some(_) if chunk.names_a_cell() => {
-                return Err(Violation("a cell begins inside another"));
-            }
-            Some(pieces) => pieces.extend_from_slice(chunk.value),
+        if !self.is_mid_value {
+            let added = self.packer.add_cell(family, qualifier, timestamp_micros, value);
+            added.ok_or(Violation("a cell has no family or no qualifier"))?;
+        } else if chunk.names_a_cell() {
+            return Err(Violation("a cell begins inside another"));
+        } else {
+            self.packer.extend_value(value);
         }
-        if let Some(pieces) = self.pieces.take_if(|_| !chunk.goes_on)
-            && let Some(Mutation::SetCell { value, .. }) = self.mutations.last_mut()
-        {
-            *value = pieces.into();
-        }
+        self.is_mid_value = chunk.goes_on;
         if chunk.commits { self.commit() } else { Ok(()) }
     }
 
-    fn begin_cell(&mut self, message: &Bytes, chunk: &Chunk<'_>) -> Decoded<()> {
-        let last = self.mutations.last().and_then(|it| Some((it.family()?, it.qualifier()?)));
-        let (family, qualifier) = match (chunk.family, chunk.qualifier, last) {
-            (Some(family), Some(qualifier), _) | (None, Some(qualifier), Some((family, _))) => {
-                (family.to_owned(), message.slice_ref(qualifier))
-            }
-            (None, None, Some((family, qualifier))) => (family.to_owned(), qualifier.clone()),
-            _ => return Err(Violation("a cell has no family or no qualifier")),
-        };
-        self.pieces = chunk.goes_on.then(|| chunk.value.to_vec());
-        let (timestamp_micros, value) = (chunk.timestamp_micros, message.slice_ref(chunk.value));
-        self.mutations.push(Mutation::SetCell { family, qualifier, timestamp_micros, value });
-        Ok(())
-    }
-
     fn commit(&mut self) -> Decoded<()> {
-        let key = self.key.take().filter(|_| self.pieces.is_none());
-        self.last_key = key.ok_or(Violation("a row ends inside a cell"))?;
-        // Neighbouring rows tend to be alike, but one wide row must not cost the next its room.
-        self.last_width = self.mutations.len().min(32);
-        let mutations = std::mem::take(&mut self.mutations);
-        let row = Change::new(self.last_key.clone(), Timestamp::default(), mutations);
-        self.found.push_back(Found::Row(row));
+        let key = self.packer.open_key().filter(|_| !self.is_mid_value);
+        key.ok_or(Violation("a row ends inside a cell"))?.clone_into(&mut self.last_key);
+        self.has_passed = false;
+        self.packer.commit_row();
         Ok(())
     }
 }
 
 impl<'a> Chunk<'a> {
-    fn decode(chunk: Field<'a>) -> Decoded<Self> {
-        let (mut fields, mut chunk) = (chunk.message()?, Self::default());
-        while let Some((number, field)) = fields.next()? {
-            match number {
-                1 => chunk.key = field.bytes()?,
-                2 => chunk.family = Some(unwrapped(field)?.text()?),
-                3 => chunk.qualifier = Some(unwrapped(field)?.bytes()?),
-                4 => chunk.timestamp_micros = field.int()?,
-                6 => chunk.value = field.bytes()?,
-                7 => chunk.goes_on = field.int()? > 0,
-                8 => chunk.resets = field.int()? != 0,
-                9 => chunk.commits = field.int()? != 0,
-                _ => {}
+    /// One round takes all fields if they are in order, as servers write them.
+    #[inline(always)]
+    fn decode(mut fields: Fields<'a>) -> Decoded<Self> {
+        let mut chunk = Self::default();
+        while let left @ 1.. = fields.0.len() {
+            chunk.key = fields.bytes_if(1)?.unwrap_or(chunk.key);
+            if let Some(family) = fields.bytes_if(2)? {
+                chunk.family = Some(Field::Delimited(unwrapped(family)?).text()?);
+            }
+            if let Some(qualifier) = fields.bytes_if(3)? {
+                chunk.qualifier = Some(unwrapped(qualifier)?);
+            }
+            chunk.timestamp_micros = fields.int_if(4)?.unwrap_or(chunk.timestamp_micros);
+            chunk.value = fields.bytes_if(6)?.unwrap_or(chunk.value);
+            chunk.goes_on = fields.int_if(7)?.map_or(chunk.goes_on, |size| size > 0);
+            chunk.resets = fields.int_if(8)?.map_or(chunk.resets, |flag| flag != 0);
+            chunk.commits = fields.int_if(9)?.map_or(chunk.commits, |flag| flag != 0);
+            if fields.0.len() == left && matches!(fields.next()?, Some((1..=4 | 6..=9, _))) {
+                return Err(MALFORMED);
             }
         }
         Ok(chunk)
@@ -158,11 +155,13 @@ impl<'a> Chunk<'a> {
 }
 
 /// What a `StringValue` or a `BytesValue` holds.
-fn unwrapped(wrapper: Field<'_>) -> Decoded<Field<'_>> {
-    let (mut fields, mut value) = (wrapper.message()?, Field::Delimited(&[]));
+#[inline(always)]
+fn unwrapped(wrapper: &[u8]) -> Decoded<&[u8]> {
+    let mut fields = Fields(wrapper);
+    let mut value = fields.bytes_if(1)?.unwrap_or_default();
     while let Some((number, field)) = fields.next()? {
         if number == 1 {
-            value = field;
+            value = field.bytes()?;
         }
     }
     Ok(value)

@@ -8,11 +8,13 @@ mod wire;
 
 use std::sync::Arc;
 
+pub use braidstream_pack::{Pack, Packer};
+
 pub use self::assembly::Assembler;
 pub use self::retention::retention;
 use crate::calls::{Calls, Failure};
 use crate::retry::Retries;
-use crate::{Bytes, Change, Error, ErrorKind, KeyRange};
+use crate::{Bytes, Error, ErrorKind, KeyRange};
 
 /// A way to read rows. It tries nothing twice.
 pub trait Reads: Calls {
@@ -59,10 +61,10 @@ pub enum Keys {
 }
 
 /// What a read comes upon, in key order.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum Found {
-    /// A row, as the change that deletes it and sets each of its cells. It has no commit time.
-    Row(Change),
+    /// Whole rows. They have no commit time.
+    Rows(Pack),
     /// The key of a row that the server will not send.
     TooLarge(Bytes),
     /// A key up to which the server has nothing more to send.
@@ -99,10 +101,11 @@ impl Query {
 }
 
 impl Found {
-    /// The key that the read has reached.
-    pub fn key(&self) -> &Bytes {
+    /// The first key that it tells of, and the key that the read has reached.
+    pub fn keys(&self) -> [&[u8]; 2] {
         match self {
-            Self::Row(Change { row_key: key, .. }) | Self::TooLarge(key) | Self::Passed(key) => key,
+            Self::Rows(rows) => [rows.first_key(), rows.last_key()],
+            Self::TooLarge(key) | Self::Passed(key) => [key, key],
         }
     }
 }
@@ -131,8 +134,7 @@ impl<R: Reads> Rows<R> {
             let outcome = match &mut self.call {
                 Some(call) => call.next().await,
                 None if self.query.is_empty() => return Ok(None),
-                // Boxed, since this future is made anew for every row.
-                None => match Box::pin(self.reads.read_rows(&self.table_name, &self.query)).await {
+                None => match self.reads.read_rows(&self.table_name, &self.query).await {
                     Ok(call) => {
                         self.call = Some(call);
                         continue;
@@ -142,10 +144,10 @@ impl<R: Reads> Rows<R> {
             };
             let failure = match outcome {
                 Ok(None) => return Ok(None),
-                Ok(Some(found)) if Some(found.key()) > self.query.after.as_ref() => {
+                Ok(Some(found)) if Some(found.keys()[0]) > self.query.after.as_deref() => {
                     self.reads.history().note_answer();
                     self.retries = Retries::default();
-                    self.query.after = Some(found.key().clone());
+                    self.query.after = Some(Bytes::copy_from_slice(found.keys()[1]));
                     self.call.take_if(|_| matches!(found, Found::TooLarge(_)));
                     return Ok(Some(found));
                 }
@@ -154,7 +156,7 @@ impl<R: Reads> Rows<R> {
                 Err(failure) => failure,
             };
             self.call = None;
-            Box::pin(pause(&mut self.retries, failure, &self.reads, &self.table_name)).await?;
+            pause(&mut self.retries, failure, &self.reads, &self.table_name).await?;
         }
     }
 }

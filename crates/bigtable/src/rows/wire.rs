@@ -1,6 +1,7 @@
 //! `ReadRows` and `SampleRowKeys` on the wire.
 
 use std::future::poll_fn;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use googleapis_tonic_google_bigtable_v2::google::bigtable::v2 as proto;
@@ -20,10 +21,18 @@ const SCAN_PATIENCE: Duration = Duration::from_secs(300);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Bigtable refuses a filter above 20 KiB.
 const LARGEST_FILTER: usize = 20_000;
+/// Messages that have arrived together make one pack, until it has this size.
+const PACK_SIZE: usize = 128 << 10;
 
 /// One `ReadRows` call.
 #[derive(Debug)]
-pub struct RowReading(Box<(Call, Assembler)>);
+pub struct RowReading {
+    call: Call,
+    assembler: Assembler,
+    /// How it has ended. That is told after its rows, or a server that always failed soon after a
+    /// row would never be got past.
+    end: Option<Result<(), Failure>>,
+}
 
 impl Reads for Client {
     type Read = RowReading;
@@ -38,7 +47,7 @@ impl Reads for Client {
         };
         let patience = if matches!(query.keys, Keys::Range(_)) { SCAN_PATIENCE } else { PATIENCE };
         let call = open(self, Rpc::ReadRows, table_name, &request, patience).await?;
-        Ok(RowReading(Box::new((call, Assembler::default()))))
+        Ok(RowReading { call, assembler: Assembler::default(), end: None })
     }
 
     async fn sample(&self, table_name: &str) -> Result<Vec<Sample>, Failure> {
@@ -71,21 +80,31 @@ async fn open(
 }
 
 impl Read for RowReading {
-    async fn next(&mut self) -> Result<Option<Found>, Failure> {
-        let (call, assembler) = &mut *self.0;
-        loop {
-            if let Some(found) = assembler.pop() {
-                return Ok(Some(found));
-            }
-            let Some(message) = poll_fn(|cx| call.poll_message(cx)).await? else { break };
-            assembler.push(&message)?;
+    fn next(&mut self) -> impl Future<Output = Result<Option<Found>, Failure>> + Send {
+        poll_fn(|cx| self.poll_next(cx))
+    }
+}
+
+impl RowReading {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Found>, Failure>> {
+        let Self { call, assembler, end } = self;
+        while end.is_none() && assembler.size() < PACK_SIZE {
+            let Poll::Ready(message) = call.poll_message(cx) else { break };
+            *end = match message {
+                Ok(Some(message)) => assembler.push(&message).err().map(|it| Err(it.into())),
+                last => Some(last.map(drop)),
+            };
         }
-        match call.large_row.take() {
+        if let Some(found) = assembler.pop() {
+            return Poll::Ready(Ok(Some(found)));
+        }
+        let Some(end) = end.take() else { return Poll::Pending };
+        Poll::Ready(end.and_then(|()| match call.large_row.take() {
             None if assembler.is_mid_row() => {
                 Err(Failure::Transient("the call ended in the middle of a row".into()))
             }
             key => Ok(key.map(Found::TooLarge)),
-        }
+        }))
     }
 }
 

@@ -34,9 +34,15 @@ fn chunk(json: &Value) -> CellChunk {
 
 /// Each cell's key, family, qualifier, timestamp and value, and null for an error.
 fn assemble(messages: impl IntoIterator<Item = Bytes>) -> Vec<Value> {
-    let (mut assembler, mut cells) = (Assembler::default(), Vec::new());
-    let is_broken = messages.into_iter().any(|message| assembler.push(&message).is_err());
-    while let Some(Found::Row(row)) = assembler.pop() {
+    let (mut assembler, mut packs, mut cells) = (Assembler::default(), Vec::new(), Vec::new());
+    let is_broken = messages.into_iter().any(|message| {
+        let pushed = assembler.push(&message);
+        if let Some(Found::Rows(pack)) = assembler.pop() {
+            packs.push(pack);
+        }
+        pushed.is_err()
+    });
+    for row in packs.iter().flat_map(Pack::changes) {
         assert_eq!(row.mutations[0], Mutation::DeleteFromRow);
         for cell in &row.mutations[1..] {
             let Mutation::SetCell { family, qualifier, timestamp_micros, value } = cell else {
@@ -76,6 +82,97 @@ fn googles_forty_eight_cases() {
     }
 }
 
+/// Each field of a chunk, as the message that has no other.
+fn fields(chunk: CellChunk) -> Vec<Vec<u8>> {
+    let CellChunk {
+        row_key,
+        family_name,
+        qualifier,
+        timestamp_micros,
+        labels,
+        value,
+        value_size,
+        row_status,
+    } = chunk;
+    let none = CellChunk::default;
+    let alone = [
+        CellChunk { row_key, ..none() },
+        CellChunk { family_name, ..none() },
+        CellChunk { qualifier, ..none() },
+        CellChunk { timestamp_micros, ..none() },
+        CellChunk { labels, ..none() },
+        CellChunk { value, ..none() },
+        CellChunk { value_size, ..none() },
+        CellChunk { row_status, ..none() },
+    ];
+    alone.iter().map(Message::encode_to_vec).collect()
+}
+
+fn holding(chunk: &[u8]) -> Bytes {
+    [&[1 << 3 | 2, chunk.len() as u8], chunk].concat().into()
+}
+
+fn whole_row(timestamp_micros: i64) -> CellChunk {
+    CellChunk {
+        row_key: "k".into(),
+        family_name: Some("f".into()),
+        qualifier: Some("q".into()),
+        timestamp_micros,
+        labels: vec!["label".into()],
+        value: "v".into(),
+        value_size: 0,
+        row_status: Some(RowStatus::CommitRow(true)),
+    }
+}
+
+#[test]
+fn fields_may_come_in_any_order_and_beside_unknown_ones_but_not_in_another_type() {
+    let unknown =
+        [&[10 << 3, 1][..], &[11 << 3 | 5, 1, 2, 3, 4], &[0x81, 1, 1, 2, 3, 4, 5, 6, 7, 8]];
+    let mut parts = fields(whole_row(7));
+    parts.extend(unknown.map(Vec::from));
+    for _ in 0..2 {
+        for _ in 0..parts.len() {
+            assert_eq!(assemble([holding(&parts.concat())]), [json!(["k", "f", "q", "7", "v"])]);
+            parts.rotate_left(1);
+        }
+        parts.reverse();
+    }
+    for odd in [&[6 << 3, 1][..], &[4 << 3 | 2, 0], &[10 << 3 | 3], &[6 << 3 | 2, 9]] {
+        assert_eq!(assemble([holding(&[&parts.concat(), odd].concat())]), [Value::Null], "{odd:?}");
+    }
+}
+
+#[test]
+fn a_timestamp_of_every_width_comes_back() {
+    for time in (0..64).flat_map(|bit| [1 << bit, !0 >> bit, 0x9E37_79B9_7F4A_7C15_u64 >> bit]) {
+        let time = time.cast_signed();
+        let expected = json!(["k", "f", "q", time.to_string(), "v"]);
+        assert_eq!(assemble([message(vec![whole_row(time)])]), [expected]);
+    }
+}
+
+#[test]
+fn a_passed_key_is_told_after_the_rows_before_it_and_never_after_later_ones() {
+    let row = |key: &'static str| message(vec![CellChunk { row_key: key.into(), ..whole_row(0) }]);
+    let passed = |key: &'static str| {
+        let response =
+            proto::ReadRowsResponse { last_scanned_row_key: key.into(), ..Default::default() };
+        Bytes::from(response.encode_to_vec())
+    };
+    for (messages, expected) in [
+        (vec![row("a"), row("b"), passed("c")], &["ab", "cc"][..]),
+        (vec![row("a"), passed("b"), row("c")], &["ac"]),
+        (vec![row("b"), passed("a")], &["bb"]),
+    ] {
+        let mut assembler = Assembler::default();
+        messages.iter().for_each(|message| assembler.push(message).unwrap());
+        let found = std::iter::from_fn(|| assembler.pop()).map(|it| it.keys().concat());
+        assert_eq!(Vec::from_iter(found.map(|keys| String::from_utf8(keys).unwrap())), expected);
+    }
+    assert_eq!(assemble([passed("b"), row("a")]), [Value::Null]);
+}
+
 fn row(key: &'static str, is_whole: bool) -> Step {
     Step::Send(message(vec![CellChunk {
         row_key: key.into(),
@@ -93,7 +190,9 @@ async fn read(keys: Keys, script: Vec<Vec<Step>>) -> (Result<String, Error>, Vec
     let (mut rows, mut words) = (Rows::new(server.client(), "t", query).unwrap(), Vec::new());
     let outcome = loop {
         match rows.next().await {
-            Ok(Some(Found::Row(row))) => words.push(row.row_key.escape_ascii().to_string()),
+            Ok(Some(Found::Rows(pack))) => {
+                words.extend(pack.rows().map(|row| row.key.escape_ascii().to_string()))
+            }
             Ok(Some(other)) => words.push(format!("{other:?}")),
             end => break end.map(|_| words.join(" ")),
         }

@@ -10,7 +10,7 @@ use super::pump::{Payload, Room};
 use super::receipts;
 use super::report::measure;
 use crate::ports::{Delivery, Environment};
-use crate::sinks::kit::lane_of;
+use crate::sinks::kit::{Run, lane_of};
 use crate::transactional::Setback;
 use crate::{Batch, Change, Lease, Partition, SinkError, Timestamp, WorkerId};
 
@@ -50,8 +50,8 @@ pub(super) enum Outcome {
 }
 
 impl Lane {
-    fn add(&mut self, partition: Partition, changes: Vec<Change>, room: Room) {
-        self.batch.push(partition, changes);
+    fn add(&mut self, partition: Partition, changes: Run, room: Room) {
+        self.batch.push_run(partition, changes);
         match &mut self.room {
             Some(held) => held.merge(room),
             None => self.room = Some(room),
@@ -119,14 +119,14 @@ impl<D: Delivery, E: Environment> Deliveries<D, E> {
             return only.add(partition, changes, room);
         }
         let mut pieces = BTreeMap::<usize, Vec<Change>>::new();
-        for change in changes {
+        for change in changes.into_changes() {
             pieces.entry(lane_of(&change.row_key, self.lanes.len())).or_default().push(change);
         }
         self.flights.add(partition.clone(), pieces.keys().copied());
         for (lane, changes) in pieces {
             let bytes = changes.iter().map(Change::size).sum::<usize>().min(room.num_permits());
             let share = room.split(bytes).expect("it has that many");
-            self.lanes[lane].add(partition.clone(), changes, share);
+            self.lanes[lane].add(partition.clone(), Run::Loose(changes), share);
         }
     }
 

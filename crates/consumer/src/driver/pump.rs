@@ -12,7 +12,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::report::{CLOSES, HANG_UPS, HEARTBEATS};
 use super::turn::{Turn, Turns};
-use crate::ports::{Record, Records, Request, Source};
+use crate::ports::{Arrival, Record, Records, Request, Source};
+use crate::sinks::kit::Run;
 use crate::{Change, KeyRange, StreamError, Timestamp};
 
 /// Names one opening of a range. What an earlier one sent may still be on its way.
@@ -41,7 +42,7 @@ enum Outcome {
 }
 
 pub(super) struct Payload {
-    pub(super) changes: Vec<Change>,
+    pub(super) changes: Run,
     pub(super) room: Room,
 }
 
@@ -51,7 +52,6 @@ pub(super) type Room = OwnedSemaphorePermit;
 #[derive(Clone)]
 pub(super) struct Buffer {
     pub(super) capacity: usize,
-    /// A stream passes on what it has when it has this much, so that partitions take turns.
     pub(super) chunk_bytes: usize,
     pub(super) room: Arc<Semaphore>,
     pub(super) turns: Turns,
@@ -61,8 +61,8 @@ pub(super) struct Buffer {
 pub(super) struct Pump {
     opening: Opening,
     buffer: Buffer,
-    /// The changes so far, and the token and watermark of the last.
-    held: Option<(Payload, String, Timestamp)>,
+    /// The changes so far, their room, and the token and watermark of the last.
+    held: Option<(Vec<Change>, Room, String, Timestamp)>,
     /// The token of the last record that has been passed on.
     passed: Option<Arc<str>>,
     turn: Turn,
@@ -95,36 +95,41 @@ impl Pump {
     async fn read(&mut self, mut records: impl Records) -> Result<Outcome, StreamError> {
         let heartbeats = metrics::counter!(HEARTBEATS);
         loop {
-            let record = match records.next().now_or_never() {
-                Some(record) => record,
+            let arrival = match records.next().now_or_never() {
+                Some(arrival) => arrival,
                 None => {
                     self.flush().await;
                     self.turn.listen(records.next()).await
                 }
             };
-            match record? {
-                Record::Change { change, token, watermark } => {
-                    // The builder keeps the capacity far below `u32::MAX`.
-                    let bytes = change.size().min(self.buffer.capacity) as u32;
-                    let room = match self.buffer.room.clone().try_acquire_many_owned(bytes) {
-                        Ok(room) => room,
-                        Err(_) if self.turn.try_take() => self.await_room(bytes).await,
-                        Err(_) => return Ok(Outcome::HungUp),
+            match arrival? {
+                Arrival::Record(Record::Change { change, token, watermark }) => {
+                    let Some(room) = self.room(change.size()).await else {
+                        return Ok(Outcome::HungUp);
                     };
-                    self.turn.spend(bytes as usize);
                     if self.hold(change, room, token, watermark) >= self.buffer.chunk_bytes {
                         self.flush().await;
                         tokio::task::yield_now().await;
                     }
                 }
-                Record::Heartbeat { token, watermark } => {
+                Arrival::Rows(pack, token) => {
+                    self.flush().await;
+                    let Some(room) = self.room(pack.size()).await else {
+                        return Ok(Outcome::HungUp);
+                    };
+                    let progress = self.pass(token, Timestamp::default());
+                    self.send(Message::Changes(Payload { changes: pack.into(), room }, progress))
+                        .await;
+                    tokio::task::yield_now().await;
+                }
+                Arrival::Record(Record::Heartbeat { token, watermark }) => {
                     heartbeats.increment(1);
                     self.turn.hear_heartbeat();
                     self.flush().await;
                     let progress = self.pass(token, watermark);
                     self.send(Message::Heartbeat(progress)).await;
                 }
-                Record::Close(close) => {
+                Arrival::Record(Record::Close(close)) => {
                     metrics::counter!(CLOSES).increment(1);
                     self.flush().await;
                     self.send(Message::Close(close)).await;
@@ -132,6 +137,19 @@ impl Pump {
                 }
             }
         }
+    }
+
+    /// Room for so many bytes, unless that needs a turn and none is free.
+    async fn room(&mut self, bytes: usize) -> Option<Room> {
+        // The builder keeps the capacity far below `u32::MAX`.
+        let bytes = bytes.min(self.buffer.capacity) as u32;
+        let room = match self.buffer.room.clone().try_acquire_many_owned(bytes) {
+            Ok(room) => room,
+            Err(_) if self.turn.try_take() => self.await_room(bytes).await,
+            Err(_) => return None,
+        };
+        self.turn.spend(bytes as usize);
+        Some(room)
     }
 
     async fn await_room(&mut self, bytes: u32) -> Room {
@@ -144,23 +162,23 @@ impl Pump {
 
     /// Says how many bytes it holds now.
     fn hold(&mut self, change: Change, room: Room, token: String, watermark: Timestamp) -> usize {
-        let mut payload = match self.held.take() {
-            Some((mut payload, ..)) => {
-                payload.room.merge(room);
-                payload
+        let (mut changes, room) = match self.held.take() {
+            Some((changes, mut held, ..)) => {
+                held.merge(room);
+                (changes, held)
             }
-            None => Payload { changes: Vec::new(), room },
+            None => (Vec::new(), room),
         };
-        payload.changes.push(change);
-        self.held.insert((payload, token, watermark)).0.room.num_permits()
+        changes.push(change);
+        self.held.insert((changes, room, token, watermark)).1.num_permits()
     }
 
     async fn flush(&mut self) {
-        let Some((mut payload, token, watermark)) = self.held.take() else { return };
+        let Some((mut changes, room, token, watermark)) = self.held.take() else { return };
         // Spare capacity is memory that the buffer has not counted.
-        payload.changes.shrink_to_fit();
+        changes.shrink_to_fit();
         let progress = self.pass(token, watermark);
-        self.send(Message::Changes(payload, progress)).await;
+        self.send(Message::Changes(Payload { changes: Run::Loose(changes), room }, progress)).await;
     }
 
     fn pass(&mut self, token: String, watermark: Timestamp) -> Progress {

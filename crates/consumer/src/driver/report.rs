@@ -7,6 +7,7 @@ use braidstream_storage::MetadataTable;
 use metrics::{counter, gauge};
 use tracing::{debug, info, warn};
 
+use crate::sinks::kit::Run;
 use crate::status::{Stall, WaitsFor};
 use crate::{Batch, ChangeKind, KeyRange, Timestamp};
 
@@ -186,15 +187,20 @@ pub(super) fn sink_trouble(error: &(dyn std::error::Error + 'static)) {
 
 /// Counts a batch that is handed to the sink `now`.
 pub(super) fn measure(batch: &Batch, now: Timestamp) {
-    let count = |kind| batch.changes().filter(|it| it.kind == kind).count();
-    let (collected, scanned) = (count(ChangeKind::GarbageCollection), count(ChangeKind::Backfill));
+    // Only a scan packs its rows.
+    let streamed = batch.runs_as_read().iter().flat_map(|(_, run)| match run {
+        Run::Loose(changes) => &changes[..],
+        Run::Packed(..) => &[],
+    });
+    let streamed = streamed.filter(|change| change.kind != ChangeKind::Backfill);
+    let collected = streamed.clone().filter(|it| it.kind == ChangeKind::GarbageCollection).count();
+    let scanned = batch.len() - streamed.clone().count();
     if scanned > 0 {
         counter!(BACKFILL_ROWS).increment(scanned as u64);
     }
     counter!(GC_CHANGES).increment(collected as u64);
     counter!(USER_CHANGES).increment((batch.len() - collected - scanned) as u64);
-    let committed = batch.changes().filter(|change| change.kind != ChangeKind::Backfill);
-    if let Some(oldest) = committed.map(|change| change.commit_timestamp).min() {
+    if let Some(oldest) = streamed.map(|change| change.commit_timestamp).min() {
         metrics::histogram!(DELAY).record(now.since(oldest));
     }
 }

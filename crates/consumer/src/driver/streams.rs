@@ -18,7 +18,6 @@ use crate::ports::{Environment, Request, Source};
 use crate::setup::Limits;
 use crate::{KeyRange, Partition, StreamError};
 
-const CHUNK_BYTES: usize = 128 << 10;
 /// How many messages may be on their way, and so how many the driver takes before it looks up.
 const MESSAGES: usize = 256;
 /// How long changes linger before a close. Others that come meanwhile then share their batch.
@@ -57,7 +56,7 @@ struct Stream {
 impl Streams {
     pub(super) fn new(limits: Limits, lanes: usize) -> Self {
         let (sender, messages) = mpsc::channel(MESSAGES);
-        let chunk_bytes = CHUNK_BYTES.min(limits.batch_bytes);
+        let chunk_bytes = limits.chunk_bytes();
         let buffer = Buffer {
             capacity: limits.buffer_bytes,
             chunk_bytes,

@@ -4,33 +4,32 @@
 //! converges; additions do not, and are [looked up](super::lookup).
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::future::poll_fn;
 use std::num::NonZeroU32;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use braidstream_bigtable::rows::{self, Found, Keys, Query, Reads, Rows};
+use braidstream_bigtable::calls::{Calls, Resuming};
+use braidstream_bigtable::rows::{self, Found, Keys, Pack, Query, Reads, Rows};
 use braidstream_core::{Close, Cursor};
 use futures::future::BoxFuture;
-use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::timeout;
 
+use super::pace::Pace;
 use super::progress::Sizes;
 use super::reader::set_aside;
 use super::settings::Settings;
 use super::token::{Edition, Estimate, Head, Place};
-use crate::ports::{Environment, Piece, Record, Records, Request, Source};
-use crate::{Change, ChangeKind, KeyRange, Mutation, StreamError, Timestamp};
+use super::{Arrivals, failing};
+use crate::ports::{Arrival, Environment, Record, Request};
+use crate::{ChangeKind, KeyRange, StreamError, Timestamp};
 
 /// How many ranges a worker scans at once. More would only share its one core.
 const SCANS: usize = 4;
-/// A token's estimate is renewed once in this many rows.
-const ROWS_PER_ESTIMATE: u64 = 128;
-/// A rate limit lets a scan make up for this much of a delay.
-const BURST: Duration = Duration::from_millis(50);
 
 /// What one worker's scans share.
 pub(super) struct Backfills<R, E> {
@@ -40,15 +39,21 @@ pub(super) struct Backfills<R, E> {
     clock: E,
     turns: Arc<Semaphore>,
     sizes: OnceCell<Sizes>,
-    /// The time between two rows, and when the next is due.
-    pace: Option<(Duration, Mutex<Instant>)>,
+    pace: Option<Pace>,
+    chunk_bytes: usize,
     /// How many openings of each range are scanning, or waiting to.
     open: Mutex<BTreeMap<KeyRange, usize>>,
     has_advanced: AtomicBool,
 }
 
 impl<R: Reads, E: Environment> Backfills<R, E> {
-    pub(super) fn new(settings: Settings, rate: Option<NonZeroU32>, reads: R, clock: E) -> Self {
+    pub(super) fn new(
+        settings: Settings,
+        rate: Option<NonZeroU32>,
+        chunk_bytes: usize,
+        reads: R,
+        clock: E,
+    ) -> Self {
         Self {
             edition: settings.edition(),
             settings,
@@ -56,19 +61,15 @@ impl<R: Reads, E: Environment> Backfills<R, E> {
             clock,
             turns: Arc::new(Semaphore::new(SCANS)),
             sizes: OnceCell::new(),
-            pace: rate.map(|rate| (Duration::from_secs(1) / rate.get(), Instant::now().into())),
+            pace: rate.map(Pace::new),
+            chunk_bytes,
             open: Mutex::default(),
             has_advanced: AtomicBool::new(false),
         }
     }
 
     /// The rows of the request's range from `place` on, with heartbeats while it waits its turn.
-    pub(super) fn scan(
-        self: Arc<Self>,
-        source: impl Source,
-        request: Request,
-        place: Place,
-    ) -> BoxStream<'static, Piece> {
+    pub(super) fn scan(self: Arc<Self>, source: R, request: Request, place: Place) -> Arrivals {
         *lock(&self.open).entry(request.range.clone()).or_default() += 1;
         let presence = Presence(self, request.range.clone());
         let scan = Scan::begin(presence, source, request, place).map(|scan| match scan {
@@ -76,7 +77,7 @@ impl<R: Reads, E: Environment> Backfills<R, E> {
                 Ok(scan.next().await?.map(|record| (record, scan)))
             })
             .boxed(),
-            Err(error) => stream::repeat(Err(error)).boxed(),
+            Err(error) => failing(error),
         });
         scan.flatten_stream().boxed()
     }
@@ -94,14 +95,6 @@ impl<R: Reads, E: Environment> Backfills<R, E> {
             Sizes::new(samples.map_err(unknown).unwrap_or_default())
         };
         self.sizes.get_or_init(sample).await
-    }
-
-    /// When the next row may go, if that is not now.
-    fn next_slot(&self) -> Option<Instant> {
-        let (interval, due) = self.pace.as_ref()?;
-        let (now, mut due) = (Instant::now(), lock(due));
-        *due = (*due).max(now.checked_sub(BURST).unwrap_or(now)) + *interval;
-        Some(*due).filter(|due| *due > now)
     }
 }
 
@@ -123,7 +116,8 @@ struct Scan<R: Reads, E> {
     request: Request,
     stage: Stage,
     rows: Rows<R>,
-    count: u64,
+    /// Those that have been read, and not yet given.
+    rest: Option<Pack>,
     estimate: Estimate,
     head: Head,
 }
@@ -146,7 +140,7 @@ enum Stage {
 impl<R: Reads, E: Environment> Scan<R, E> {
     async fn begin(
         presence: Presence<R, E>,
-        source: impl Source,
+        source: R,
         request: Request,
         Place { after, estimate }: Place,
     ) -> Result<Self, StreamError> {
@@ -175,13 +169,13 @@ impl<R: Reads, E: Environment> Scan<R, E> {
         let (keys, newest_of) = (Keys::Range(range.clone()), shared.settings.cells());
         let rows =
             Rows::new(shared.reads.clone(), &request.table, Query { keys, after, newest_of })?;
-        Ok(Self { presence, request, stage, rows, count: 0, estimate, head })
+        Ok(Self { presence, request, stage, rows, rest: None, estimate, head })
     }
 
     /// A scan leaves its range's watermark where it was, since a position keeps the highest.
-    async fn next(&mut self) -> Result<Option<Record>, StreamError> {
+    async fn next(&mut self) -> Result<Option<Arrival>, StreamError> {
         let (shared, watermark) = (&self.presence.0, Timestamp::default());
-        let heartbeat = |token| Ok(Some(Record::Heartbeat { token, watermark }));
+        let heartbeat = |token| Ok(Some(Arrival::Record(Record::Heartbeat { token, watermark })));
         match &mut self.stage {
             Stage::Waiting { turn, token, patience } => {
                 let patience = std::mem::replace(patience, self.request.heartbeat);
@@ -194,49 +188,48 @@ impl<R: Reads, E: Environment> Scan<R, E> {
             Stage::Reading { .. } => {}
             Stage::Over => return Ok(None),
         }
-        let found = self.rows.next().await?;
+        let found = match self.rest.take() {
+            Some(rest) => Some(Found::Rows(rest)),
+            None => self.rows.next().await?,
+        };
         shared.has_advanced.store(true, Relaxed);
-        let mut row = match found {
+        let mut pack = match found {
             // The stream may reach its end time without bringing a token.
             None => {
                 self.stage = Stage::Over;
                 return heartbeat(self.head.ended());
             }
-            Some(Found::Row(row)) => row,
-            Some(found) => {
-                if let Found::TooLarge(key) = &found {
-                    Box::pin(set_aside(key, &shared.settings)).await?;
-                }
-                return heartbeat(self.head.after(found.key()));
+            Some(Found::Rows(pack)) => pack,
+            Some(Found::TooLarge(key)) => {
+                Box::pin(set_aside(&key, &shared.settings)).await?;
+                return heartbeat(self.head.after(&key));
             }
+            Some(Found::Passed(key)) => return heartbeat(self.head.after(&key)),
         };
-        if let Some(slot) = shared.next_slot() {
-            sleep_until(slot).await;
+        let most_rows = shared.pace.as_ref().map_or(usize::MAX, Pace::step);
+        self.rest = pack.split_off(most_rows, shared.chunk_bytes);
+        if let Some(pace) = &shared.pace {
+            pace.admit(pack.rows().len()).await;
         }
-        row.kind = ChangeKind::Backfill;
+        pack.kind = ChangeKind::Backfill;
         if let Cursor::Time(start) = self.request.cursor {
-            row.commit_timestamp = start;
+            pack.commit_timestamp = start;
         }
-        self.count_in(&row);
-        Ok(Some(Record::Change { token: self.head.after(&row.row_key), change: row, watermark }))
+        self.count_in(&pack);
+        let token = self.head.after(pack.last_key());
+        Ok(Some(Arrival::Rows(pack, token)))
     }
 
     /// The bytes that were read tell how far it is between two samples, and the samples correct that.
-    fn count_in(&mut self, row: &Change) {
+    fn count_in(&mut self, pack: &Pack) {
         let Presence(shared, range) = &self.presence;
-        let value =
-            |it: &Mutation| if let Mutation::SetCell { value, .. } = it { value.len() } else { 0 };
-        let bytes = row.mutations.iter().map(value).sum::<usize>() as u64;
         let left = &mut self.estimate.bytes_left;
-        *left = left.saturating_sub(bytes);
-        self.count += 1;
-        if self.count.is_multiple_of(ROWS_PER_ESTIMATE)
-            && let Some(sizes) = shared.sizes.get()
-        {
-            let (least, most) = sizes.after(&row.row_key, range);
+        *left = left.saturating_sub(pack.bytes() as u64);
+        if let Some(sizes) = shared.sizes.get() {
+            let (least, most) = sizes.after(pack.last_key(), range);
             *left = (*left).min(most).max(least);
-            self.head = Head::new(shared.edition, &self.request.cursor, self.estimate);
         }
+        self.head = Head::new(shared.edition, &self.request.cursor, self.estimate);
     }
 }
 
@@ -246,7 +239,7 @@ impl<R: Reads, E: Environment> Scan<R, E> {
 /// stream: one that another cluster is slow to replicate, or any if this machine's clock is ahead.
 /// A stream that cannot be read also fails here, and not after hours of scanning.
 async fn await_watermark(
-    source: &impl Source,
+    source: &impl Calls,
     request: &Request,
     start: Timestamp,
 ) -> Result<(), StreamError> {
@@ -257,9 +250,9 @@ async fn await_watermark(
             continue;
         }
         let probe = Request { range: range.clone(), end_time: None, heartbeat, ..request.clone() };
-        let mut records = source.open(probe);
+        let mut records = Resuming::new(source.clone(), probe);
         loop {
-            match records.next().await? {
+            match poll_fn(|cx| records.poll_next(cx)).await? {
                 Record::Change { watermark, .. } | Record::Heartbeat { watermark, .. } => {
                     if watermark >= start {
                         passed.push(range);

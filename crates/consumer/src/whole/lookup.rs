@@ -17,9 +17,10 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::Piece;
 use super::reader::set_aside;
 use super::settings::Settings;
-use crate::ports::{Piece, Record};
+use crate::ports::Record;
 use crate::{Bytes, Change, ChangeKind, Mutation, StreamError, Timestamp};
 
 /// How many chunks a worker holds at once, which bounds its calls and its memory.
@@ -147,15 +148,18 @@ impl<R: Reads> LookUps<R> {
         let mut rows = Rows::new(self.reads.clone(), table, query)?;
         let (mut count, mut bytes) = (0, 0);
         while let Some(found) = rows.next().await? {
-            let place = chunk.wanted.get(found.key()).map(|place| &mut chunk.records[*place]);
-            let Some(Ok(record)) = place else { continue };
-            let Record::Change { change, token, watermark } = record else { continue };
             match found {
-                Found::Row(row) => {
-                    (count, bytes) = (count + 1, bytes + row.size());
-                    change.mutations = row.mutations;
+                Found::Rows(pack) => {
+                    (count, bytes) = (count + pack.rows().len(), bytes + pack.size());
+                    for row in pack.changes() {
+                        if let Some(Record::Change { change, .. }) = chunk.place_of(&row.row_key) {
+                            change.mutations = row.mutations;
+                        }
+                    }
                 }
                 Found::TooLarge(key) => {
+                    let Some(record) = chunk.place_of(&key) else { continue };
+                    let Record::Change { token, watermark, .. } = record else { continue };
                     set_aside(&key, &self.settings).await?;
                     *record = Record::Heartbeat { token: token.clone(), watermark: *watermark };
                 }
@@ -191,6 +195,10 @@ impl Chunk {
             return self.records.push_back(Ok(Record::Change { change, token, watermark }));
         }
         self.pass(token, watermark);
+    }
+
+    fn place_of(&mut self, key: &[u8]) -> Option<&mut Record> {
+        self.records[*self.wanted.get(key)?].as_mut().ok()
     }
 
     /// Moves on to a place up to which the records so far cover everything.

@@ -8,6 +8,7 @@
 
 mod backfill;
 mod lookup;
+mod pace;
 pub(crate) mod progress;
 mod reader;
 mod settings;
@@ -16,11 +17,13 @@ mod tests;
 mod token;
 
 use std::collections::BTreeSet;
+use std::future::poll_fn;
 use std::sync::Arc;
 
+use braidstream_bigtable::calls::{self, Calls, Resuming};
 use braidstream_bigtable::rows::Reads;
 use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 
 use self::backfill::Backfills;
 use self::lookup::LookUps;
@@ -28,27 +31,32 @@ pub use self::reader::{RowReader, Rows};
 pub use self::settings::Backfill;
 pub(crate) use self::settings::Settings;
 use self::token::Start;
-use crate::ports::{Environment, Piece, Records, Request, Source};
+use crate::ports::{Arrival, Environment, Record, Records, Request, Source};
 use crate::{KeyRange, StreamError};
 
+/// What the change stream gives next.
+type Piece = Result<Record, StreamError>;
+
 /// A change stream with the backfill and the look-ups that its consumer asks for.
-pub(crate) struct Whole<S, R, E> {
-    stream: S,
+#[derive(Clone)]
+pub(crate) struct Whole<R, E> {
+    stream: R,
     backfills: Option<Arc<Backfills<R, E>>>,
     lookups: Option<Arc<LookUps<R>>>,
 }
 
-impl<S: Clone, R, E> Clone for Whole<S, R, E> {
-    fn clone(&self) -> Self {
-        let Self { stream, backfills, lookups } = self;
-        Self { stream: stream.clone(), backfills: backfills.clone(), lookups: lookups.clone() }
-    }
-}
-
-impl<S: Source, R: Reads, E: Environment> Whole<S, R, E> {
-    pub(crate) fn new(settings: &Settings, stream: S, [scans, reads]: [R; 2], clock: E) -> Self {
+impl<R: Reads, E: Environment> Whole<R, E> {
+    /// A scan's rows come in packs of about `chunk_bytes`.
+    pub(crate) fn new(
+        settings: &Settings,
+        chunk_bytes: usize,
+        stream: R,
+        [scans, reads]: [R; 2],
+        clock: E,
+    ) -> Self {
         let backfills = settings.backfill.as_ref().map(|backfill| {
-            Arc::new(Backfills::new(settings.clone(), backfill.rows_per_second, scans, clock))
+            let rate = backfill.rows_per_second;
+            Arc::new(Backfills::new(settings.clone(), rate, chunk_bytes, scans, clock))
         });
         // Nobody can tell which additions a scan has seen, so a backfill needs look-ups too.
         let needs_lookups = settings.rows || backfills.is_some();
@@ -57,29 +65,30 @@ impl<S: Source, R: Reads, E: Environment> Whole<S, R, E> {
     }
 }
 
-impl<S: Source, R: Reads, E: Environment> Source for Whole<S, R, E> {
-    type Records = Opened<S::Records>;
+impl<R: Reads, E: Environment> Source for Whole<R, E> {
+    type Records = Opened<R>;
 
     async fn partitions(&self, table: &str) -> Result<Vec<KeyRange>, StreamError> {
-        self.stream.partitions(table).await
+        calls::partitions(&self.stream, table).await
     }
 
     fn open(&self, mut request: Request) -> Self::Records {
         let start = match Start::of(&request.cursor, self.backfills.as_ref().map(|it| it.edition)) {
             Ok(start) => start,
-            Err(error) => return Opened::Whole(stream::repeat(Err(error)).boxed()),
+            Err(error) => return Opened::Whole(failing(error)),
         };
         request.cursor = start.stream.clone();
-        let Some(lookups) = self.lookups.clone() else {
-            return Opened::Plain(self.stream.open(request));
-        };
-        let changes = lookups.apply(request.table.clone(), opened(&self.stream, request.clone()));
+        // Only a token moves a position. Without the last one, runs that end before an idle
+        // partition's first heartbeat would leave it to fall out of retention.
+        let records = Resuming::new(self.stream.clone(), request.clone()).with_last_token();
+        let Some(lookups) = self.lookups.clone() else { return Opened::Plain(records) };
+        let changes = lookups.apply(request.table.clone(), each(records).boxed());
         Opened::Whole(match self.backfills.clone() {
-            None => changes.boxed(),
+            None => changes.map_ok(Arrival::Record).boxed(),
             Some(backfills) => {
                 let edition = backfills.edition;
                 let scan = start.scan.map(|at| backfills.scan(self.stream.clone(), request, at));
-                let changes = changes.map(move |record| record.map(|it| edition.stamp(it)));
+                let changes = changes.map_ok(move |it| Arrival::Record(edition.stamp(it)));
                 stream::iter(scan).flatten().chain(changes).boxed()
             }
         })
@@ -90,27 +99,28 @@ impl<S: Source, R: Reads, E: Environment> Source for Whole<S, R, E> {
     }
 }
 
-/// The records of a range, which is opened when the first is asked for.
-fn opened<S: Source>(source: &S, request: Request) -> BoxStream<'static, Piece> {
-    fn each(records: impl Records) -> impl Stream<Item = Piece> + Send {
-        stream::unfold(Box::new(records), |mut records| async {
-            Some((records.next().await, records))
+fn each(mut records: Resuming<impl Calls>) -> impl Stream<Item = Piece> + Send {
+    stream::poll_fn(move |cx| records.poll_next(cx).map(Some))
+}
+
+fn failing(error: StreamError) -> Arrivals {
+    stream::repeat_with(move || Err(error.clone())).boxed()
+}
+
+type Arrivals = BoxStream<'static, Result<Arrival, StreamError>>;
+
+pub(crate) enum Opened<C: Calls> {
+    Plain(Resuming<C>),
+    Whole(Arrivals),
+}
+
+impl<C: Calls> Records for Opened<C> {
+    fn next(&mut self) -> impl Future<Output = Result<Arrival, StreamError>> + Send {
+        poll_fn(move |cx| match self {
+            Self::Plain(records) => records.poll_next(cx).map_ok(Arrival::Record),
+            Self::Whole(arrivals) => {
+                arrivals.poll_next_unpin(cx).map(|it| it.expect("a close or an error repeats"))
+            }
         })
-    }
-    let source = source.clone();
-    stream::once(async move { each(source.open(request)) }).flatten().boxed()
-}
-
-pub(crate) enum Opened<Plain> {
-    Plain(Plain),
-    Whole(BoxStream<'static, Piece>),
-}
-
-impl<Plain: Records> Records for Opened<Plain> {
-    async fn next(&mut self) -> Piece {
-        match self {
-            Self::Plain(records) => records.next().await,
-            Self::Whole(records) => records.next().await.expect("a close or an error repeats"),
-        }
     }
 }

@@ -4,7 +4,7 @@ use braidstream_bigtable::Client;
 use braidstream_bigtable::rows::{self, Found, Keys, Query, failed};
 
 use super::settings::Settings;
-use crate::{Bytes, Change, ChangeKind, Error, KeyRange, StreamError, StreamErrorKind};
+use crate::{Bytes, Change, Error, KeyRange, StreamError, StreamErrorKind};
 
 /// Reads rows as they are now, from [`Builder::row_reader`](crate::Builder::row_reader).
 #[derive(Clone, Debug)]
@@ -17,7 +17,11 @@ pub struct RowReader {
 /// Whole rows in key order. Each is read atomically, but they are no snapshot. Outages are waited
 /// out.
 #[derive(Debug)]
-pub struct Rows(rows::Rows<Client>, Settings);
+pub struct Rows {
+    rows: rows::Rows<Client>,
+    settings: Settings,
+    unpacked: std::vec::IntoIter<Change>,
+}
 
 impl RowReader {
     /// `projects/PROJECT/instances/INSTANCE/tables/TABLE`.
@@ -37,21 +41,24 @@ impl RowReader {
 
     fn read(&self, keys: Keys) -> Result<Rows, Error> {
         let query = Query { keys, after: None, newest_of: self.settings.cells() };
-        Ok(Rows(rows::Rows::new(self.client.clone(), &self.table, query)?, self.settings.clone()))
+        let rows = rows::Rows::new(self.client.clone(), &self.table, query)?;
+        Ok(Rows { rows, settings: self.settings.clone(), unpacked: Default::default() })
     }
 }
 
 impl Rows {
-    /// The next row, as a change of the kind [`Row`](ChangeKind::Row) with no commit time.
+    /// The next row, as a change of the kind [`Row`](crate::ChangeKind::Row) with no commit time.
     pub async fn next(&mut self) -> Result<Option<Change>, Error> {
         loop {
-            match self.0.next().await? {
+            if let Some(row) = self.unpacked.next() {
+                return Ok(Some(row));
+            }
+            match self.rows.next().await? {
                 None => return Ok(None),
-                Some(Found::Row(mut row)) => {
-                    row.kind = ChangeKind::Row;
-                    return Ok(Some(row));
+                Some(Found::Rows(pack)) => {
+                    self.unpacked = Vec::from_iter(pack.changes()).into_iter()
                 }
-                Some(Found::TooLarge(key)) => set_aside(&key, &self.1).await?,
+                Some(Found::TooLarge(key)) => set_aside(&key, &self.settings).await?,
                 Some(Found::Passed(_)) => {}
             }
         }

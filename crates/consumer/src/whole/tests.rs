@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use braidstream_bigtable::calls::{Call, Calls, Failure, History};
-use braidstream_bigtable::rows::{Found, Keys, Query, Read, Sample};
+use braidstream_bigtable::rows::{Found, Keys, Packer, Query, Read, Sample};
 use braidstream_bigtable::{Client, Options};
 use braidstream_core::{Cursor, Token};
 use tokio::time::{Instant, timeout};
@@ -15,10 +15,11 @@ use tokio::time::{Instant, timeout};
 use super::*;
 use crate::ports::{Record, System};
 use crate::sinks::DeadLetters;
-use crate::{Aggregate, AggregateInput, Bytes, Change, ChangeKind, Mutation, Timestamp};
+use crate::{Aggregate, AggregateInput, Change, Mutation, Timestamp};
 
 /// Every stream brings the same records. `a+` adds to row a, `a=` sets a cell of it, and `.` is a
-/// heartbeat. Each has its number as its token and its watermark. A row in capitals is too large.
+/// heartbeat. Each has its number as its token and its watermark. Each word of `rows` arrives
+/// at once, and has a row for each letter. A row in capitals is too large.
 #[derive(Clone)]
 struct Server {
     stream: &'static str,
@@ -82,23 +83,20 @@ impl Reads for Server {
             Keys::Listed(keys) => format!("look up {}", keys.concat().escape_ascii()),
         });
         let found = |word: &str| {
-            let (key, family) = (Bytes::from(word.to_lowercase()), "f".into());
-            let cell = Mutation::SetCell {
-                family,
-                qualifier: "q".into(),
-                timestamp_micros: 0,
-                value: "".into(),
-            };
-            match key == word {
-                true => Found::Row(Change::new(
-                    key,
-                    Timestamp::default(),
-                    vec![Mutation::DeleteFromRow, cell],
-                )),
-                false => Found::TooLarge(key),
+            let mut packer = Packer::default();
+            for key in
+                word.as_bytes().chunks(1).filter(|key| query.wants(&key.to_ascii_lowercase()))
+            {
+                if key[0].is_ascii_uppercase() {
+                    return Some(Found::TooLarge(key.to_ascii_lowercase().into()));
+                }
+                packer.begin_row(key);
+                packer.add_cell(Some("f"), Some(b"q"), 0, b"");
+                packer.commit_row();
             }
+            packer.take().map(Found::Rows)
         };
-        Ok(Script(self.rows.split(' ').map(found).filter(|it| query.wants(it.key())).collect()))
+        Ok(Script(self.rows.split(' ').filter_map(found).collect()))
     }
 
     async fn sample(&self, _: &str) -> Result<Vec<Sample>, Failure> {
@@ -112,8 +110,12 @@ impl Read for Script<Found> {
     }
 }
 
+/// Two rows have less than this, and three more.
+const CHUNK_BYTES: usize = 5 * (size_of::<Change>() + 2 * size_of::<Mutation>()) / 2;
+
 struct Story {
-    /// Each change as `KIND:KEY@TOKEN`, with `-` for the key of a row that is gone, and any error.
+    /// Each change as `KIND:KEY@TOKEN`, with `-` for the key of a row that is gone, each pack as
+    /// `KIND:KEYS`, and any error.
     changes: String,
     tokens: Vec<String>,
     calls: String,
@@ -121,22 +123,24 @@ struct Story {
 
 async fn tell(settings: &Settings, [stream, rows]: [&'static str; 2], cursor: Cursor) -> Story {
     let server = Server { stream, rows, calls: Arc::default(), history: Arc::default() };
-    let source = Whole::new(settings, server.clone(), [server.clone(), server.clone()], System);
+    let source =
+        Whole::new(settings, CHUNK_BYTES, server.clone(), [server.clone(), server.clone()], System);
     let (range, heartbeat) = (KeyRange::ALL, Duration::from_secs(3_600));
     let mut records =
         source.open(Request { table: "t".into(), range, cursor, end_time: None, heartbeat });
     let (mut changes, mut tokens) = (Vec::new(), Vec::new());
     while let Ok(record) = timeout(Duration::from_secs(10), records.next()).await {
         match record {
-            Ok(Record::Change { change, token, .. }) => {
-                let is_gone = change.mutations == [Mutation::DeleteFromRow];
+            Ok(Arrival::Record(Record::Change { change, token, .. })) => {
+                let gone = if change.mutations == [Mutation::DeleteFromRow] { "-" } else { "" };
                 let (kind, key) = (change.kind, change.row_key.escape_ascii());
-                let place = token.rsplit('/').next().filter(|_| kind != ChangeKind::Backfill);
-                changes.push(format!(
-                    "{kind:?}:{}{key}@{}",
-                    if is_gone { "-" } else { "" },
-                    place.unwrap_or("")
-                ));
+                let place = token.rsplit('/').next().unwrap();
+                changes.push(format!("{kind:?}:{gone}{key}@{place}"));
+                tokens.push(token);
+            }
+            Ok(Arrival::Rows(pack, token)) => {
+                let keys = String::from_iter(pack.rows().map(|row| char::from(row.key[0])));
+                changes.push(format!("{:?}:{keys}", pack.kind));
                 tokens.push(token);
             }
             Ok(_) => {}
@@ -164,7 +168,7 @@ fn after(token: &str) -> Cursor {
 #[tokio::test(start_paused = true)]
 async fn a_hot_key_is_read_once_and_no_token_passes_a_row_that_has_not_been_given() {
     let rows = Settings { rows: true, ..Settings::default() };
-    let story = tell(&rows, ["b= a= b= b+ c= b= . b=", "a b"], at(0)).await;
+    let story = tell(&rows, ["b= a= b= b+ c= b= . b=", "ab"], at(0)).await;
     assert_eq!(story.changes, "Row:b@1 Row:a@4 Row:-c@8");
     assert_eq!(story.calls, "stream, look up abc");
 }
@@ -172,7 +176,7 @@ async fn a_hot_key_is_read_once_and_no_token_passes_a_row_that_has_not_been_give
 #[tokio::test(start_paused = true)]
 async fn after_a_backfill_only_additions_are_looked_up_and_nothing_undoes_them() {
     let story = tell(&backfill(), ["a= a+ b= a= a+", "a b"], at(0)).await;
-    assert_eq!(story.changes, "Backfill:a@ Backfill:b@ User:a@1 Row:a@2 User:b@5");
+    assert_eq!(story.changes, "Backfill:a Backfill:b User:a@1 Row:a@2 User:b@5");
 }
 
 #[tokio::test(start_paused = true)]
@@ -182,11 +186,20 @@ async fn a_scan_is_resumed_after_its_last_row_and_is_not_repeated() {
     let resumed = tell(&backfill(), table, after(&tokens[0])).await;
     assert_eq!(
         (&*resumed.changes, &*resumed.calls),
-        ("Backfill:b@ Backfill:c@ User:c@1", "scan, stream")
+        ("Backfill:b Backfill:c User:c@1", "scan, stream")
     );
     assert_eq!(tell(&backfill(), table, after(&tokens[3])).await.calls, "stream after 1");
     assert_eq!(tell(&Settings::default(), table, after(&tokens[3])).await.calls, "stream after 1");
     assert_eq!(tell(&backfill(), table, after("9")).await.calls, "scan, stream after 9");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_pack_is_cut_and_each_part_resumes_after_its_own_last_row() {
+    let table = [".", "abcdefg h"];
+    let story = tell(&backfill(), table, at(0)).await;
+    assert_eq!(story.changes, "Backfill:abc Backfill:def Backfill:g Backfill:h");
+    let resumed = tell(&backfill(), table, after(&story.tokens[1])).await;
+    assert_eq!(resumed.changes, "Backfill:g Backfill:h");
 }
 
 #[tokio::test(start_paused = true)]
@@ -197,23 +210,26 @@ async fn a_scan_waits_until_the_watermark_has_reached_the_start_time() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rate_limit_paces_the_rows() {
-    let backfill = Backfill::default().rows_per_second(NonZeroU32::MIN);
-    let (settings, began) =
-        (Settings { backfill: Some(backfill), ..Settings::default() }, Instant::now());
-    tell(&settings, [".", "a b c d e"], at(0)).await;
-    assert_eq!(began.elapsed().as_secs(), 5 + 10);
+    for (rate, packs, millis) in [(1, "a b c d e", 5_000), (200, "ab cd e", 25)] {
+        let backfill = Some(Backfill::default().rows_per_second(NonZeroU32::new(rate).unwrap()));
+        let (settings, began) = (Settings { backfill, ..Settings::default() }, Instant::now());
+        let story = tell(&settings, [".", "abcde"], at(0)).await;
+        assert_eq!(story.changes.replace("Backfill:", ""), packs);
+        // A story ends after ten seconds of silence.
+        assert_eq!(began.elapsed().as_millis(), millis + 10_000);
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_row_that_is_too_large_is_named_and_never_taken_for_gone() {
     let table = ["b+ c+", "a B c"];
     let stopped = tell(&backfill(), table, at(0)).await.changes;
-    assert!(stopped.starts_with("Backfill:a@ row \"b\" is too large"), "{stopped}");
+    assert!(stopped.starts_with("Backfill:a row \"b\" is too large"), "{stopped}");
 
     let file = tempfile::NamedTempFile::new().unwrap();
     let dead_letters = Some(DeadLetters::append(&file).unwrap().into());
     let story = tell(&Settings { dead_letters, ..backfill() }, table, at(0)).await;
-    assert_eq!(story.changes, "Backfill:a@ Backfill:c@ Row:c@2");
+    assert_eq!(story.changes, "Backfill:a Backfill:c Row:c@2");
     let line = "{\"row_key\":\"b\",\"type\":\"ROW_TOO_LARGE\"}\n";
     assert_eq!(std::fs::read_to_string(&file).unwrap(), line.repeat(2));
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use braidstream::ports::{Record, Records, Request, Source, System};
+use braidstream::ports::{Arrival, Record, Records, Request, Source, System};
 use braidstream::status::Status;
 use braidstream::*;
 use braidstream_core::rows::{RowKey, RowKind};
@@ -69,9 +69,9 @@ impl Source for Server {
 }
 
 impl Records for Call {
-    async fn next(&mut self) -> Result<Record, StreamError> {
+    async fn next(&mut self) -> Result<Arrival, StreamError> {
         match self.0.recv().await {
-            Some(record) => Ok(record),
+            Some(record) => Ok(Arrival::Record(record)),
             None => std::future::pending().await,
         }
     }

@@ -44,6 +44,7 @@ rare_states! {
     LateCommit "a commit in doubt arrives before its worker has fenced itself",
     Unregistered "a worker does not hear that it has registered",
     ResumedScan "a scan goes on from the middle of its range",
+    CutPack "a scan gets more rows at once than a batch holds",
     LookUp "rows are looked up",
     HangUp "a stream that hung up for want of room calls again",
     Overtaking "a call of the sink ends before one that began earlier",

@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use braidstream::{
-    Aggregate, AggregateInput, Batch, Bytes, Change, Generation, KeyRange, Mutation, Timestamp,
+    Aggregate, AggregateInput, Batch, Bytes, Generation, KeyRange, Mutation, Timestamp,
 };
 use braidstream_bigtable::calls::Failure;
-use braidstream_bigtable::rows::{Found, Keys, Query, Read, Reads, Sample};
+use braidstream_bigtable::rows::{Found, Keys, Packer, Query, Read, Reads, Sample};
 use braidstream_core::{Cursor, Token};
 use tokio::time::sleep;
 
@@ -67,18 +67,12 @@ impl Server {
         self.keys.iter().map(|key| &key[..]).flat_map(rows).map(Bytes::from)
     }
 
-    fn row(&self, row_key: Bytes, present: u64) -> Option<Change> {
-        let mut mutations = vec![Mutation::DeleteFromRow];
-        match self.keys.binary_search(&row_key) {
-            Err(_) => mutations.push(cell("quiet", 0)),
-            Ok(key) => {
-                let (Writer { period, .. }, next) =
-                    (self.writers[key]?, self.change_from(key, present)?);
-                let last = next.checked_sub(period * 1_000)?;
-                mutations.extend([cell("sum", self.sum_at(last)), cell("v", last)]);
-            }
-        }
-        Some(Change::new(row_key, Timestamp::default(), mutations))
+    /// The qualifier and the number of each cell, if there is such a row.
+    fn cells(&self, row_key: &Bytes, present: u64) -> Option<Vec<(&'static str, u64)>> {
+        let Ok(key) = self.keys.binary_search(row_key) else { return Some(vec![("quiet", 0)]) };
+        let (Writer { period, .. }, next) = (self.writers[key]?, self.change_from(key, present)?);
+        let last = next.checked_sub(period * 1_000)?;
+        Some(vec![("sum", self.sum_at(last)), ("v", last)])
     }
 }
 
@@ -117,11 +111,31 @@ impl Read for Reading {
         sleep(pause).await;
         let mut state = world.state();
         state.refuse(*host, &range)?;
+        // Mostly one, so that faults still fall between the rows of a range.
+        let most = [1, 1, 1, 2, 3, 20][state.random.usize(..6)];
         let (server, present) = (&state.server, state.now().as_micros() as u64);
         let wanted = server.row_keys().filter(|key| query.wants(key));
-        let row = wanted.filter_map(|key| server.row(key, present)).next();
-        query.after = row.as_ref().map(|row| row.row_key.clone()).or(query.after.take());
-        Ok(row.map(Found::Row))
+        let mut packer = Packer::default();
+        for (cells, key) in
+            wanted.filter_map(|key| Some((server.cells(&key, present)?, key))).take(most)
+        {
+            packer.begin_row(&key);
+            for (qualifier, number) in cells {
+                packer.add_cell(
+                    Some("f"),
+                    Some(qualifier.as_bytes()),
+                    0,
+                    number.to_string().as_bytes(),
+                );
+            }
+            packer.commit_row();
+        }
+        let Some(pack) = packer.take() else { return Ok(None) };
+        query.after = Some(Bytes::copy_from_slice(pack.last_key()));
+        if matches!(query.keys, Keys::Range(_)) && pack.size() > 2 * state.plot.batch_bytes {
+            state.reach(Rare::CutPack);
+        }
+        Ok(Some(Found::Rows(pack)))
     }
 }
 

@@ -6,11 +6,13 @@
 mod debezium;
 #[cfg(feature = "columns")]
 mod flat;
+mod packed;
 mod template;
 #[cfg(feature = "columns")]
 mod typed;
 
 use base64::Engine;
+use braidstream_pack::{Cell, append};
 
 pub use self::template::mod_type;
 use crate::{Aggregate, AggregateInput, Change, ChangeKind, Mutation, SinkError, Timestamp};
@@ -86,6 +88,20 @@ impl JsonEncoder {
             return self.template_lines(source, change, out);
         }
         self.bytes(out, "{\"row_key", &change.row_key)?;
+        self.after_key(out, change)?;
+        for (index, mutation) in change.mutations.iter().enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            self.mutation(out, mutation)?;
+        }
+        out.extend_from_slice(b"]}\n");
+        Ok(())
+    }
+
+    /// What stands between a change's key and its first mutation.
+    #[inline(always)]
+    fn after_key(&mut self, out: &mut Vec<u8>, change: &Change) -> Result<(), SinkError> {
         out.extend_from_slice(match change.kind {
             ChangeKind::User => b",\"type\":\"USER\"",
             ChangeKind::GarbageCollection => b",\"type\":\"GARBAGE_COLLECTION\"",
@@ -97,13 +113,6 @@ impl JsonEncoder {
         self.time(out, ",\"commit_timestamp", change.commit_timestamp)?;
         number(out, ",\"tiebreaker", change.tiebreaker.into());
         out.extend_from_slice(b",\"mutations\":[");
-        for (index, mutation) in change.mutations.iter().enumerate() {
-            if index > 0 {
-                out.push(b',');
-            }
-            self.mutation(out, mutation)?;
-        }
-        out.extend_from_slice(b"]}\n");
         Ok(())
     }
 
@@ -121,12 +130,8 @@ impl JsonEncoder {
         };
         match mutation {
             Mutation::SetCell { family, qualifier, timestamp_micros, value } => {
-                text(out, "{\"op\":\"set_cell\",\"family", family)?;
-                self.bytes(out, ",\"qualifier", qualifier)?;
-                number(out, ",\"timestamp_micros", *timestamp_micros);
-                if !self.omits_values {
-                    self.bytes(out, ",\"value", value)?;
-                }
+                let timestamp_micros = *timestamp_micros;
+                self.set_cell(out, Cell { family, qualifier, timestamp_micros, value })?;
             }
             Mutation::DeleteFromColumn { start_timestamp_micros, end_timestamp_micros, .. } => {
                 begin("delete_from_column")?;
@@ -150,6 +155,15 @@ impl JsonEncoder {
         }
         out.push(b'}');
         Ok(())
+    }
+
+    /// All but its closing brace.
+    #[inline(always)]
+    fn set_cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Result<(), SinkError> {
+        text(out, "{\"op\":\"set_cell\",\"family", cell.family)?;
+        self.bytes(out, ",\"qualifier", cell.qualifier)?;
+        number(out, ",\"timestamp_micros", cell.timestamp_micros);
+        if self.omits_values { Ok(()) } else { self.bytes(out, ",\"value", cell.value) }
     }
 
     fn aggregate(&self, out: &mut Vec<u8>, cell: &Aggregate) -> Result<(), SinkError> {
@@ -234,7 +248,7 @@ fn escaped(out: &mut Vec<u8>, field: &str, value: &str) -> Result<(), SinkError>
 fn quoted(out: &mut Vec<u8>, field: &str, plain: &[u8]) {
     out.extend_from_slice(field.as_bytes());
     out.extend_from_slice(b"\":\"");
-    out.extend_from_slice(plain);
+    append(out, plain);
     out.push(b'"');
 }
 
@@ -242,7 +256,7 @@ fn quoted(out: &mut Vec<u8>, field: &str, plain: &[u8]) {
 fn number(out: &mut Vec<u8>, field: &str, value: i64) {
     out.extend_from_slice(field.as_bytes());
     out.extend_from_slice(b"\":");
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    append(out, itoa::Buffer::new().format(value).as_bytes());
 }
 
 #[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")))]
@@ -261,17 +275,27 @@ fn fastest_base64() -> &'static impl Engine {
 ///
 /// A run of a fixed length is checked in a few vector instructions, and one of any other length
 /// byte by byte. So the last run overlaps the one before.
+#[inline(always)]
 fn is_plain(bytes: &[u8]) -> bool {
-    fn in_runs<const N: usize>(bytes: &[u8]) -> bool {
+    #[inline(always)]
+    fn run<const N: usize>(bytes: &[u8; N]) -> bool {
         let is_special = |byte: u8| (byte.cast_signed() < 0x20) | (byte == b'"') | (byte == b'\\');
-        let is_plain =
-            |run: &[u8; N]| run.iter().fold(0, |any, &it| any | u8::from(is_special(it))) == 0;
-        bytes.as_chunks().0.iter().all(is_plain) && bytes.last_chunk().is_none_or(is_plain)
+        bytes.iter().fold(0, |any, &it| any | u8::from(is_special(it))) == 0
+    }
+    #[inline(always)]
+    fn ends<const N: usize>(bytes: &[u8]) -> bool {
+        bytes.first_chunk().is_some_and(run::<N>) & bytes.last_chunk().is_some_and(run::<N>)
+    }
+    #[inline(never)]
+    fn in_runs<const N: usize>(bytes: &[u8]) -> bool {
+        bytes.as_chunks().0.iter().all(run::<N>) && bytes.last_chunk().is_none_or(run::<N>)
     }
     match bytes.len() {
         ..4 => in_runs::<1>(bytes),
-        4..16 => in_runs::<4>(bytes),
-        16..256 => in_runs::<16>(bytes),
+        4..8 => ends::<4>(bytes),
+        8..16 => ends::<8>(bytes),
+        16..=32 => ends::<16>(bytes),
+        33..256 => in_runs::<16>(bytes),
         _ => in_runs::<256>(bytes),
     }
 }
