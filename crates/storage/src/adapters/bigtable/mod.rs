@@ -4,8 +4,8 @@
 //! mirror it, in the same mutation.
 
 mod admin;
+mod cells;
 mod channels;
-mod chunks;
 pub(crate) mod layout;
 pub(crate) mod remote;
 
@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use braidstream_core::Bytes;
 use braidstream_core::rows::{RowKey, RowKind};
 
-pub(crate) use self::chunks::{Cell, Cells};
+pub(crate) use self::cells::{Cell, Cells};
 use self::layout::{KEY, OURS, STAMP, VALUE};
 use self::remote::{Condition, Remote, Rows};
 use crate::adapters::IfAbsent;

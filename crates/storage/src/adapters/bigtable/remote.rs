@@ -1,9 +1,11 @@
 //! A table at a `bigtable://` URL, and the two data calls that we make on it.
 
+use braidstream_bigtable::rows::{Assembler, Found};
 use braidstream_bigtable::{Channel, Client, Options, routed};
 use braidstream_core::Bytes;
 use braidstream_core::rows::RowKind;
 use googleapis_tonic_google_bigtable_v2::google::bigtable::v2 as proto;
+use prost::Message;
 use proto::bigtable_client::BigtableClient;
 use proto::mutation::{DeleteFromRow, Mutation, SetCell};
 use proto::row_filter::{Chain, Filter};
@@ -12,7 +14,6 @@ use proto::value_range::{EndValue, StartValue};
 use tonic::{Code, Status};
 
 use super::channels::Channels;
-use super::chunks::Assembler;
 use super::layout::OURS;
 use super::{Cell, Cells};
 use crate::{Error, keys};
@@ -137,12 +138,15 @@ impl Remote {
         let broken = || self.unavailable("it sent a row that is not whole".to_owned());
         let read = |channel| async move {
             let answer = data(channel).read_rows(self.routed(request)).await;
-            let (mut stream, mut rows) =
-                (answer.map_err(failed)?.into_inner(), Assembler::default());
+            let mut stream = answer.map_err(failed)?.into_inner();
+            let (mut assembler, mut rows) = (Assembler::default(), Vec::new());
             while let Some(response) = stream.message().await.map_err(failed)? {
-                response.chunks.into_iter().try_for_each(|it| rows.push(it)).ok_or_else(broken)?;
+                assembler.push(&response.encode_to_vec()).map_err(|_| broken())?;
+                if let Some(Found::Rows(pack)) = assembler.pop() {
+                    rows.extend(pack.rows().map(Cells::from));
+                }
             }
-            rows.finish().ok_or_else(broken)
+            if assembler.is_mid_row() { Err(broken()) } else { Ok(rows) }
         };
         self.channels.call(read).await
     }
