@@ -1,4 +1,4 @@
-//! How long a table's change stream is kept, which a backfill must not outlast.
+//! What a backfill asks of the admin service. The messages have only the fields that it reads.
 
 use std::time::Duration;
 
@@ -14,11 +14,26 @@ use crate::{Client, framing};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// Of `google.bigtable.admin.v2.Table`. Its first field alone is also a `GetTableRequest`.
+/// Where an app profile sends its calls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Routing {
+    /// To the cluster with this id.
+    Cluster(String),
+    /// To any of several clusters.
+    Several,
+    /// To Data Boost, which may not see the latest writes.
+    DataBoost,
+}
+
+/// A `GetTableRequest` or a `GetAppProfileRequest`.
 #[derive(Message)]
-struct Table {
+struct Named {
     #[prost(string, tag = "1")]
     name: String,
+}
+
+#[derive(Message)]
+struct Table {
     #[prost(message, optional, tag = "8")]
     change_stream: Option<ChangeStream>,
 }
@@ -29,14 +44,42 @@ struct ChangeStream {
     retention: Option<prost_types::Duration>,
 }
 
-/// `None` if the server does not say, for whatever reason.
+#[derive(Message)]
+struct AppProfile {
+    #[prost(message, optional, tag = "6")]
+    single_cluster: Option<SingleCluster>,
+    #[prost(message, optional, tag = "10")]
+    data_boost: Option<()>,
+}
+
+#[derive(Message)]
+struct SingleCluster {
+    #[prost(string, tag = "1")]
+    cluster_id: String,
+}
+
+/// How long a table's change stream is kept. `None` if the server does not say, for whatever reason.
 pub async fn retention(client: &Client, table: &str) -> Option<Duration> {
     let name = client.table_name(table).ok()?;
+    let table: Table = get(client, "BigtableTableAdmin/GetTable", name).await?;
+    table.change_stream?.retention?.try_into().ok()
+}
+
+pub(super) async fn routing(client: &Client) -> Option<Routing> {
+    let name = format!("{}/appProfiles/{}", client.instance_name(), client.app_profile());
+    Some(match get(client, "BigtableInstanceAdmin/GetAppProfile", name).await? {
+        AppProfile { data_boost: Some(()), .. } => Routing::DataBoost,
+        AppProfile { single_cluster: Some(only), .. } => Routing::Cluster(only.cluster_id),
+        AppProfile { .. } => Routing::Several,
+    })
+}
+
+async fn get<T: Message + Default>(client: &Client, method: &str, name: String) -> Option<T> {
     let mut headers = routing_headers(&[("name", &name)]);
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     headers.insert(TE, HeaderValue::from_static("trailers"));
-    let body = Body::new(Full::new(framing::frame(&Table { name, change_stream: None })));
-    let path = "/google.bigtable.admin.v2.BigtableTableAdmin/GetTable";
+    let body = Body::new(Full::new(framing::frame(&Named { name })));
+    let path = format!("/google.bigtable.admin.v2.{method}");
     let mut request = Request::post(path).body(body).ok()?;
     *request.headers_mut() = headers;
 
@@ -44,5 +87,5 @@ pub async fn retention(client: &Client, table: &str) -> Option<Duration> {
     let answer = async { channel.call(request).await.ok()?.into_body().collect().await.ok() };
     let mut deframer = framing::Deframer::default();
     deframer.feed(tokio::time::timeout(PATIENCE, answer).await.ok()??.to_bytes());
-    Table::decode(deframer.next().ok()??).ok()?.change_stream?.retention?.try_into().ok()
+    T::decode(deframer.next().ok()??).ok()
 }

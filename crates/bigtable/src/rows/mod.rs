@@ -2,16 +2,16 @@
 //!
 //! Everything above [`Reads`] is the same for the gRPC client and for a simulated server.
 
+mod admin;
 mod assembly;
-mod retention;
 mod wire;
 
 use std::sync::Arc;
 
-pub use braidstream_pack::{Pack, Packer};
+pub use braidstream_pack::{Pack, Packer, Row};
 
+pub use self::admin::{Routing, retention};
 pub use self::assembly::Assembler;
-pub use self::retention::retention;
 use crate::calls::{Calls, Failure};
 use crate::retry::Retries;
 use crate::{Bytes, Error, ErrorKind, KeyRange};
@@ -31,6 +31,11 @@ pub trait Reads: Calls {
     /// Asks how the table's bytes are spread over its keys.
     fn sample(&self, table_name: &str)
     -> impl Future<Output = Result<Vec<Sample>, Failure>> + Send;
+
+    /// Asks where its calls go. `None` if the server does not say, for whatever reason.
+    fn routing(&self) -> impl Future<Output = Option<Routing>> + Send {
+        async { None }
+    }
 }
 
 /// An open `ReadRows` call.

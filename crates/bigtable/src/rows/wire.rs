@@ -10,7 +10,7 @@ use proto::column_range::{EndQualifier, StartQualifier};
 use proto::row_filter::{Chain, Filter, Interleave};
 use proto::row_range::{EndKey, StartKey};
 
-use super::{Assembler, Found, Keys, Query, Read, Reads, Sample};
+use super::{Assembler, Found, Keys, Query, Read, Reads, Routing, Sample, admin};
 use crate::call::{Call, Plan, Rpc};
 use crate::calls::Failure;
 use crate::protobuf::MALFORMED;
@@ -65,6 +65,10 @@ impl Reads for Client {
             samples.push(Sample { key: sample.row_key, offset });
         }
         Ok(samples)
+    }
+
+    fn routing(&self) -> impl Future<Output = Option<Routing>> + Send {
+        admin::routing(self)
     }
 }
 

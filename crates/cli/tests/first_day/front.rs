@@ -4,7 +4,9 @@ use std::convert::Infallible;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use admin::app_profile::{MultiClusterRoutingUseAny, RoutingPolicy, SingleClusterRouting};
+use admin::app_profile::{
+    Isolation, MultiClusterRoutingUseAny, RoutingPolicy, SingleClusterRouting,
+};
 use googleapis_tonic_google_bigtable_admin_v2::google::bigtable::admin::v2 as admin;
 use http::HeaderMap;
 use http_body_util::BodyExt;
@@ -141,11 +143,13 @@ fn profile(id: &str) -> http::Response<Body> {
             RoutingPolicy::MultiClusterRoutingUseAny(MultiClusterRoutingUseAny::default())
         }
         _ => RoutingPolicy::SingleClusterRouting(SingleClusterRouting {
-            cluster_id: "east".into(),
+            cluster_id: if id == "west" { "west" } else { "east" }.into(),
             allow_transactional_writes: true,
         }),
     };
-    reply(admin::AppProfile { routing_policy: Some(routing), ..Default::default() })
+    let isolation =
+        (id == "boost").then(|| Isolation::DataBoostIsolationReadOnly(Default::default()));
+    reply(admin::AppProfile { routing_policy: Some(routing), isolation, ..Default::default() })
 }
 
 fn reply(message: impl Message) -> http::Response<Body> {

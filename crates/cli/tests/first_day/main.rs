@@ -11,6 +11,7 @@ mod id_tokens;
 mod kafka;
 mod logins;
 mod network;
+mod profiles;
 #[path = "../outputs/scene.rs"]
 #[allow(dead_code, reason = "the other program that has it uses the rest")]
 mod scene;

@@ -24,7 +24,7 @@ use super::progress::Sizes;
 use super::reader::set_aside;
 use super::settings::Settings;
 use super::token::{Edition, Estimate, Head, Place};
-use super::{Arrivals, failing};
+use super::{Arrivals, failing, routing};
 use crate::ports::{Arrival, Environment, Record, Request};
 use crate::{ChangeKind, KeyRange, StreamError, Timestamp};
 
@@ -39,6 +39,7 @@ pub(super) struct Backfills<R, E> {
     clock: E,
     turns: Arc<Semaphore>,
     sizes: OnceCell<Sizes>,
+    routing: OnceCell<Result<(), StreamError>>,
     pace: Option<Pace>,
     chunk_bytes: usize,
     /// How many openings of each range are scanning, or waiting to.
@@ -61,6 +62,7 @@ impl<R: Reads, E: Environment> Backfills<R, E> {
             clock,
             turns: Arc::new(Semaphore::new(SCANS)),
             sizes: OnceCell::new(),
+            routing: OnceCell::new(),
             pace: rate.map(Pace::new),
             chunk_bytes,
             open: Mutex::default(),
@@ -86,6 +88,12 @@ impl<R: Reads, E: Environment> Backfills<R, E> {
     pub(super) fn advancing(&self) -> BTreeSet<KeyRange> {
         let has_advanced = self.has_advanced.swap(false, Relaxed);
         lock(&self.open).keys().take_while(|_| has_advanced).cloned().collect()
+    }
+
+    async fn check_routing(&self, stream: &R) -> Result<(), StreamError> {
+        let backfill = self.settings.backfill.as_ref();
+        let Some(profile) = backfill.and_then(|it| it.app_profile.as_ref()) else { return Ok(()) };
+        self.routing.get_or_init(|| routing::check(profile, &self.reads, stream)).await.clone()
     }
 
     async fn sizes(&self, table: &str) -> &Sizes {
@@ -145,6 +153,7 @@ impl<R: Reads, E: Environment> Scan<R, E> {
         Place { after, estimate }: Place,
     ) -> Result<Self, StreamError> {
         let Presence(shared, range) = &presence;
+        shared.check_routing(&source).await?;
         let sizes = shared.sizes(&request.table).await;
         let began = estimate.map(|it| it.began);
         let estimate = estimate.unwrap_or_else(|| Estimate {

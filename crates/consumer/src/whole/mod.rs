@@ -11,6 +11,7 @@ mod lookup;
 mod pace;
 pub(crate) mod progress;
 mod reader;
+mod routing;
 mod settings;
 #[cfg(test)]
 mod tests;

@@ -16,7 +16,7 @@ use crate::{Bytes, StreamError};
 #[must_use]
 pub struct Backfill {
     pub(super) rows_per_second: Option<NonZeroU32>,
-    app_profile: Option<String>,
+    pub(super) app_profile: Option<String>,
 }
 
 impl Backfill {
@@ -26,7 +26,8 @@ impl Backfill {
     }
 
     /// Another app profile for the scan, such as one of low priority. It must route to the cluster
-    /// of the stream's.
+    /// of the stream's. A worker stops before it scans if the server says that it routes to another,
+    /// and warns if that cannot be told.
     pub fn app_profile(self, id: impl Into<String>) -> Self {
         Self { app_profile: Some(id.into()), ..self }
     }
