@@ -97,12 +97,15 @@ impl Packer {
         if layout.marks.is_empty() {
             return None;
         }
-        let rest = Layout {
+        // The next pack will be about as large as this one.
+        let mut rest = Layout {
             bytes: layout.bytes.drain(open.bytes..).as_slice().into(),
-            families: layout.families.drain(open.families..).as_str().into(),
-            cells: layout.cells.drain(open.cells..).collect(),
-            marks: Vec::new(),
+            families: String::with_capacity(open.families),
+            cells: Vec::with_capacity(open.cells),
+            marks: Vec::with_capacity(layout.marks.len() + 1),
         };
+        rest.families.push_str(layout.families.drain(open.families..).as_str());
+        rest.cells.extend(layout.cells.drain(open.cells..));
         let Layout { bytes, families, cells, mut marks } = std::mem::replace(layout, rest);
         marks.push(*open);
         (*size, *open) = (*size - open.size, Mark { key: open.key, ..Mark::default() });

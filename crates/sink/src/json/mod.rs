@@ -12,7 +12,7 @@ mod template;
 mod typed;
 
 use base64::Engine;
-use braidstream_pack::{Cell, append};
+use braidstream_pack::append;
 
 pub use self::template::mod_type;
 use crate::{Aggregate, AggregateInput, Change, ChangeKind, Mutation, SinkError, Timestamp};
@@ -130,8 +130,8 @@ impl JsonEncoder {
         };
         match mutation {
             Mutation::SetCell { family, qualifier, timestamp_micros, value } => {
-                let timestamp_micros = *timestamp_micros;
-                self.set_cell(out, Cell { family, qualifier, timestamp_micros, value })?;
+                self.column(out, family, qualifier)?;
+                self.version(out, *timestamp_micros, value)?;
             }
             Mutation::DeleteFromColumn { start_timestamp_micros, end_timestamp_micros, .. } => {
                 begin("delete_from_column")?;
@@ -157,13 +157,20 @@ impl JsonEncoder {
         Ok(())
     }
 
-    /// All but its closing brace.
+    /// A `set_cell` up to the digits of its timestamp.
     #[inline(always)]
-    fn set_cell(&self, out: &mut Vec<u8>, cell: Cell<'_>) -> Result<(), SinkError> {
-        text(out, "{\"op\":\"set_cell\",\"family", cell.family)?;
-        self.bytes(out, ",\"qualifier", cell.qualifier)?;
-        number(out, ",\"timestamp_micros", cell.timestamp_micros);
-        if self.omits_values { Ok(()) } else { self.bytes(out, ",\"value", cell.value) }
+    fn column(&self, out: &mut Vec<u8>, family: &str, qualifier: &[u8]) -> Result<(), SinkError> {
+        text(out, "{\"op\":\"set_cell\",\"family", family)?;
+        self.bytes(out, ",\"qualifier", qualifier)?;
+        out.extend_from_slice(b",\"timestamp_micros\":");
+        Ok(())
+    }
+
+    /// The rest of it, without the closing brace.
+    #[inline(always)]
+    fn version(&self, out: &mut Vec<u8>, micros: i64, value: &[u8]) -> Result<(), SinkError> {
+        append(out, itoa::Buffer::new().format(micros).as_bytes());
+        if self.omits_values { Ok(()) } else { self.bytes(out, ",\"value", value) }
     }
 
     fn aggregate(&self, out: &mut Vec<u8>, cell: &Aggregate) -> Result<(), SinkError> {

@@ -1,6 +1,8 @@
 //! The lines of scanned rows, straight from their packs.
 
-use braidstream_pack::Pack;
+use std::ops::Range;
+
+use braidstream_pack::{Cell, Pack};
 
 use super::JsonEncoder;
 use crate::batch::Run;
@@ -35,12 +37,27 @@ impl JsonEncoder {
         any.kind = pack.kind;
         self.after_key(&mut shared, &any)?;
         self.mutation(&mut shared, &Mutation::DeleteFromRow)?;
+        // Neighbouring rows tend to have the same columns, whose text can then be copied.
+        let mut above = Vec::<(&str, &[u8], Range<usize>)>::new();
         for row in pack.rows() {
             self.bytes(out, "{\"row_key", row.key)?;
             out.extend_from_slice(&shared);
-            for cell in row.cells() {
-                out.push(b',');
-                self.set_cell(out, cell)?;
+            for (place, Cell { family, qualifier, timestamp_micros, value }) in
+                row.cells().enumerate()
+            {
+                match above.get(place) {
+                    Some((same, column, text)) if (*same, *column) == (family, qualifier) => {
+                        out.extend_from_within(text.clone());
+                    }
+                    _ => {
+                        let start = out.len();
+                        out.push(b',');
+                        self.column(out, family, qualifier)?;
+                        above.truncate(place);
+                        above.push((family, qualifier, start..out.len()));
+                    }
+                }
+                self.version(out, timestamp_micros, value)?;
                 out.push(b'}');
             }
             out.extend_from_slice(b"]}\n");
@@ -67,6 +84,11 @@ mod tests {
         ]
     }
 
+    /// Often that of the row before.
+    fn qualifier() -> impl Strategy<Value = Vec<u8>> {
+        prop_oneof![3 => Just(b"q".to_vec()), 1 => bytes()]
+    }
+
     fn encoders() -> Vec<JsonEncoder> {
         let plain = JsonEncoder::default;
         vec![
@@ -86,7 +108,7 @@ mod tests {
 
         #[test]
         fn a_pack_has_the_lines_of_its_changes(
-            rows in vec((bytes(), vec(("[f\"é]{1,5}", bytes(), any::<i64>(), bytes()), 0..4)), 1..4),
+            rows in vec((bytes(), vec(("f|é\"", qualifier(), any::<i64>(), bytes()), 0..4)), 1..6),
             nanos: i64,
         ) {
             let mut packer = Packer::default();
