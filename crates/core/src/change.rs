@@ -5,6 +5,8 @@ use bytes::Bytes;
 use crate::Timestamp;
 
 /// Everything that one write did, atomically, to one row.
+///
+/// Its [`Bytes`] share their memory with the changes that came with it. Copy those that you keep for long.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Change {

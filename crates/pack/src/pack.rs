@@ -93,11 +93,11 @@ impl Pack {
         self.layout.marks[self.rows.end].size - self.layout.marks[self.rows.start].size
     }
 
-    /// Ends the pack after so many rows, or with the row that brings its size to `size`, and gives
-    /// the rest. It keeps at least one row.
+    /// Keeps as many rows as fit both limits, but at least one, and gives the rest.
     pub fn split_off(&mut self, rows: usize, size: usize) -> Option<Self> {
-        let marks = &self.layout.marks[self.rows.clone()];
-        let kept = marks.partition_point(|mark| mark.size - marks[0].size < size).min(rows).max(1);
+        let marks = &self.layout.marks[self.rows.start..=self.rows.end];
+        let fitting = marks[1..].partition_point(|end| end.size - marks[0].size <= size);
+        let kept = fitting.min(rows).max(1);
         let rest = self.rows.start + kept..self.rows.end;
         self.rows.end = rest.start;
         (!rest.is_empty()).then(|| Self { rows: rest, ..self.clone() })

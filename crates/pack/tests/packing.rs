@@ -93,12 +93,17 @@ proptest! {
 }
 
 #[test]
-fn a_pack_is_cut_by_count_or_with_the_row_that_reaches_a_size() {
+fn a_pack_keeps_the_rows_that_fit_and_at_least_one() {
     let rows = ["a", "b", "c", "d"].map(row);
     let (one, any) = (rows[0].size(), usize::MAX);
-    for (most_rows, most_size, kept) in
-        [(any, any, 3), (2, any, 2), (0, any, 1), (any, 0, 1), (any, one, 1), (any, one + 1, 2)]
-    {
+    for (most_rows, most_size, kept) in [
+        (any, any, 3),
+        (2, any, 2),
+        (0, any, 1),
+        (any, 0, 1),
+        (any, 2 * one - 1, 1),
+        (any, 2 * one, 2),
+    ] {
         let mut packer = Packer::default();
         for row in &rows {
             packer.begin_row(&row.row_key);

@@ -75,8 +75,8 @@ impl<R: Reads, E: Environment> Backfills<R, E> {
         *lock(&self.open).entry(request.range.clone()).or_default() += 1;
         let presence = Presence(self, request.range.clone());
         let scan = Scan::begin(presence, source, request, place).map(|scan| match scan {
-            Ok(scan) => stream::try_unfold(Box::new(scan), |mut scan| async {
-                Ok(scan.next().await?.map(|record| (record, scan)))
+            Ok(scan) => stream::try_unfold(scan, |mut scan| async move {
+                Ok(scan.next().await?.map(|arrival| (arrival, scan)))
             })
             .boxed(),
             Err(error) => failing(error),
@@ -127,7 +127,6 @@ struct Scan<R: Reads, E> {
     /// Those that have been read, and not yet given.
     rest: Option<Pack>,
     estimate: Estimate,
-    head: Head,
 }
 
 enum Stage {
@@ -161,7 +160,6 @@ impl<R: Reads, E: Environment> Scan<R, E> {
             bytes_left: sizes.within(range),
             table_bytes: sizes.within(&KeyRange::ALL),
         });
-        let head = Head::new(shared.edition, &request.cursor, estimate);
 
         let (turns, is_new, probe) = (shared.turns.clone(), after.is_none(), request.clone());
         let clock = shared.clock.clone();
@@ -172,13 +170,14 @@ impl<R: Reads, E: Environment> Scan<R, E> {
             let began = began.unwrap_or_else(|| clock.now());
             Ok((turns.acquire_owned().await.expect("the semaphore is never closed"), began))
         };
+        let head = Head::new(shared.edition, &request.cursor, estimate);
         let token = head.after(after.as_deref().unwrap_or(&[]));
         let stage = Stage::Waiting { turn: turn.boxed(), token, patience: Duration::ZERO };
 
         let (keys, newest_of) = (Keys::Range(range.clone()), shared.settings.cells());
         let rows =
             Rows::new(shared.reads.clone(), &request.table, Query { keys, after, newest_of })?;
-        Ok(Self { presence, request, stage, rows, rest: None, estimate, head })
+        Ok(Self { presence, request, stage, rows, rest: None, estimate })
     }
 
     /// A scan leaves its range's watermark where it was, since a position keeps the highest.
@@ -206,14 +205,14 @@ impl<R: Reads, E: Environment> Scan<R, E> {
             // The stream may reach its end time without bringing a token.
             None => {
                 self.stage = Stage::Over;
-                return heartbeat(self.head.ended());
+                return heartbeat(self.head().ended());
             }
             Some(Found::Rows(pack)) => pack,
             Some(Found::TooLarge(key)) => {
-                Box::pin(set_aside(&key, &shared.settings)).await?;
-                return heartbeat(self.head.after(&key));
+                set_aside(&key, &shared.settings).await?;
+                return heartbeat(self.head().after(&key));
             }
-            Some(Found::Passed(key)) => return heartbeat(self.head.after(&key)),
+            Some(Found::Passed(key)) => return heartbeat(self.head().after(&key)),
         };
         let most_rows = shared.pace.as_ref().map_or(usize::MAX, Pace::step);
         self.rest = pack.split_off(most_rows, shared.chunk_bytes);
@@ -224,21 +223,17 @@ impl<R: Reads, E: Environment> Scan<R, E> {
         if let Cursor::Time(start) = self.request.cursor {
             pack.commit_timestamp = start;
         }
-        self.count_in(&pack);
-        let token = self.head.after(pack.last_key());
+        // The bytes that were read tell how far it is between two samples, and the samples correct that.
+        let sizes = shared.sizes(&self.request.table).await;
+        let (least, most) = sizes.after(pack.last_key(), &self.request.range);
+        let left = self.estimate.bytes_left.saturating_sub(pack.bytes() as u64);
+        self.estimate.bytes_left = left.min(most).max(least);
+        let token = self.head().after(pack.last_key());
         Ok(Some(Arrival::Rows(pack, token)))
     }
 
-    /// The bytes that were read tell how far it is between two samples, and the samples correct that.
-    fn count_in(&mut self, pack: &Pack) {
-        let Presence(shared, range) = &self.presence;
-        let left = &mut self.estimate.bytes_left;
-        *left = left.saturating_sub(pack.bytes() as u64);
-        if let Some(sizes) = shared.sizes.get() {
-            let (least, most) = sizes.after(pack.last_key(), range);
-            *left = (*left).min(most).max(least);
-        }
-        self.head = Head::new(shared.edition, &self.request.cursor, self.estimate);
+    fn head(&self) -> Head {
+        Head::new(self.presence.0.edition, &self.request.cursor, self.estimate)
     }
 }
 

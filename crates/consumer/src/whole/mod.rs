@@ -47,7 +47,7 @@ pub(crate) struct Whole<R, E> {
 }
 
 impl<R: Reads, E: Environment> Whole<R, E> {
-    /// A scan's rows come in packs of about `chunk_bytes`.
+    /// A scan's rows come in packs of up to `chunk_bytes`, and a larger row alone.
     pub(crate) fn new(
         settings: &Settings,
         chunk_bytes: usize,
@@ -82,7 +82,7 @@ impl<R: Reads, E: Environment> Source for Whole<R, E> {
         // Only a token moves a position. Without the last one, runs that end before an idle
         // partition's first heartbeat would leave it to fall out of retention.
         let records = Resuming::new(self.stream.clone(), request.clone()).with_last_token();
-        let Some(lookups) = self.lookups.clone() else { return Opened::Plain(records) };
+        let Some(lookups) = self.lookups.clone() else { return Opened::Plain(records.into()) };
         let changes = lookups.apply(request.table.clone(), each(records).boxed());
         Opened::Whole(match self.backfills.clone() {
             None => changes.map_ok(Arrival::Record).boxed(),
@@ -111,7 +111,7 @@ fn failing(error: StreamError) -> Arrivals {
 type Arrivals = BoxStream<'static, Result<Arrival, StreamError>>;
 
 pub(crate) enum Opened<C: Calls> {
-    Plain(Resuming<C>),
+    Plain(Box<Resuming<C>>),
     Whole(Arrivals),
 }
 

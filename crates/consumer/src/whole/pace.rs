@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 /// Rows go together for this share of a second.
-const STEPS_PER_SECOND: u32 = 100;
+const STEPS_PER_SECOND: u32 = 10;
 /// A scan may make up for this much of a delay.
 const BURST: Duration = Duration::from_millis(50);
 

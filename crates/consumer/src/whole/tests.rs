@@ -110,8 +110,8 @@ impl Read for Script<Found> {
     }
 }
 
-/// Two rows have less than this, and three more.
-const CHUNK_BYTES: usize = 5 * (size_of::<Change>() + 2 * size_of::<Mutation>()) / 2;
+/// Three rows fit in this, and four do not.
+const CHUNK_BYTES: usize = 7 * (size_of::<Change>() + 2 * size_of::<Mutation>()) / 2;
 
 struct Story {
     /// Each change as `KIND:KEY@TOKEN`, with `-` for the key of a row that is gone, each pack as
@@ -210,7 +210,7 @@ async fn a_scan_waits_until_the_watermark_has_reached_the_start_time() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rate_limit_paces_the_rows() {
-    for (rate, packs, millis) in [(1, "a b c d e", 5_000), (200, "ab cd e", 25)] {
+    for (rate, packs, millis) in [(1, "a b c d e", 5_000), (20, "ab cd e", 250)] {
         let backfill = Some(Backfill::default().rows_per_second(NonZeroU32::new(rate).unwrap()));
         let (settings, began) = (Settings { backfill, ..Settings::default() }, Instant::now());
         let story = tell(&settings, [".", "abcde"], at(0)).await;

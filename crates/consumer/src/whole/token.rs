@@ -146,10 +146,7 @@ impl Head {
 
     /// No row has the empty key, which therefore stands for the scan's start.
     pub(super) fn after(&self, key: &[u8]) -> String {
-        let mut token = String::with_capacity(self.0.len() + key.len().div_ceil(3) * 4);
-        token.push_str(&self.0);
-        BASE64.encode_string(key, &mut token);
-        token
+        self.0.clone() + &BASE64.encode(key)
     }
 }
 
