@@ -62,6 +62,12 @@ const REMEDIES: &[(&str, &str)] = &[
     ("not a Beam pipeline", "copy it with `braidstream savepoint`"),
     ("in the time allowed", "see `braidstream status`, or raise --timeout"),
     // The destination
+    (
+        "use binary keys",
+        "give --row-key-type binary and --reconfigure, and for a replica a new table",
+    ),
+    ("a new table with binary keys", "give --row-key-type binary and --reconfigure"),
+    ("store bad values as null", "give --on-bad-value null"),
     ("put that field in base64", "give --pubsub-base64 FIELDS, or --dead-letter PATH"),
     (
         "a table that has BYTES there",

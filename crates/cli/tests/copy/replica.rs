@@ -74,6 +74,31 @@ fn a_value_that_postgres_cannot_hold_follows_the_rule_for_bad_values() {
 
 #[test]
 #[ignore = "needs Postgres"]
+fn a_key_that_postgres_cannot_hold_is_named_with_the_way_out() {
+    let (site, flags) = (Site::new(), format!("--backfill {REPLICA}"));
+    let mut random = fastrand::Rng::with_seed(1);
+    let [fitting, long] =
+        [2_692, 2_693].map(|length| String::from_iter((0..length).map(|_| random.alphanumeric())));
+    site.map(&["cf:a=a string"]);
+    for key in [&fitting, &long] {
+        site.table.write(key.clone(), vec![set("cf:a", 0, "1")]);
+    }
+    site.until_now(&flags).fails_with(&format!("row \"{long}\" has 2693 bytes"));
+    site.table.write(long, vec![Mutation::DeleteFromRow]);
+    site.until_now(&flags).succeeds();
+    assert_eq!(rows(&site), format!("{fitting}|1"));
+
+    site.table.write(&b"\xff"[..], vec![set("cf:a", 0, "2")]);
+    site.until_now(&flags).fails_with("--row-key-type binary");
+    let binary = format!("{flags} --row-key-type binary --reconfigure");
+    site.until_now(&binary).fails_with("drop the table");
+    sql(&format!("DROP TABLE {}", site.name));
+    site.until_now(&binary).succeeds();
+    assert_eq!(rows(&site).lines().count(), 2);
+}
+
+#[test]
+#[ignore = "needs Postgres"]
 fn garbage_collection_takes_old_versions_and_at_last_the_row() {
     let (site, flags) = (Site::new(), format!("--backfill {REPLICA}"));
     site.map(&["cf:age=age int"]);

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use braidstream_sink::columns::Columns;
 use braidstream_sink::{Batch, Change, Error, SinkError};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Transaction};
 
@@ -16,6 +17,8 @@ use crate::name::TableName;
 use crate::work::{Work, Working};
 use crate::{Postgres, receipts};
 
+/// An entry of a B-tree has up to 2,704 bytes, with twelve of its own.
+const SAFE_KEY_BYTES: usize = 2_692;
 const TYPES: &str = "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute \
     WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped";
 
@@ -93,7 +96,11 @@ impl Replica {
                 Some(found) => {
                     let table = &self.table;
                     let wrong = format!("column {name} of {table} has the type {found}");
-                    return Err(format!("{wrong}, not {sql_type}; map that, or drop it").into());
+                    let remedy = match name.as_str() {
+                        "row_key" => "drop the table, or name another",
+                        _ => "map that, or drop it",
+                    };
+                    return Err(format!("{wrong}, not {sql_type}; {remedy}").into());
                 }
             }
         }
@@ -108,6 +115,7 @@ impl Replica {
         // A later row of a key replaces an earlier one.
         let rows = BTreeMap::from_iter(rows.map(|row| (&row.row_key, row)));
         let (mut gone, mut present) = (Vec::new(), vec![Vec::new(); self.fields.len()]);
+        let mut longest_key = &[][..];
         for row in rows.into_values() {
             let key = self.columns.key(&row.row_key).map(|it| to_text(self.columns.key_kind(), it));
             let Some(values) = self.columns.values(row)? else {
@@ -116,6 +124,7 @@ impl Replica {
                 continue;
             };
             present[0].push(key?);
+            longest_key = std::cmp::max_by_key(longest_key, &row.row_key, |key| key.len());
             for ((texts, value), mapping) in
                 present[1..].iter_mut().zip(values).zip(self.columns.mappings())
             {
@@ -136,9 +145,25 @@ impl Replica {
                 self.list(1, |_, it| format!("{0} = excluded.{0}", it.quoted)),
             );
             let arrays = present.iter().map(|it| (it as &(dyn ToSql + Sync), Type::TEXT_ARRAY));
-            transaction.query_typed(&upsert, &Vec::from_iter(arrays)).await?;
+            let written = transaction.query_typed(&upsert, &Vec::from_iter(arrays)).await;
+            written.map_err(|error| blame(longest_key, error))?;
         }
         Ok(())
+    }
+}
+
+/// Postgres does not say which row is too large for an index. It compresses keys, so a long one may fit.
+fn blame(longest_key: &[u8], error: tokio_postgres::Error) -> SinkError {
+    match error.as_db_error().filter(|it| *it.code() == SqlState::PROGRAM_LIMIT_EXCEEDED) {
+        Some(refusal) if longest_key.len() > SAFE_KEY_BYTES => format!(
+            "the key of row \"{}\" has {} bytes, and Postgres's index may refuse more than \
+             {SAFE_KEY_BYTES} ({}); give the row a shorter key in Bigtable",
+            longest_key.escape_ascii(),
+            longest_key.len(),
+            refusal.message(),
+        )
+        .into(),
+        _ => error.into(),
     }
 }
 
