@@ -9,7 +9,7 @@ use tracing::{debug, info, warn};
 
 use crate::sinks::kit::Run;
 use crate::status::{Stall, WaitsFor};
-use crate::{Batch, ChangeKind, KeyRange, Timestamp};
+use crate::{Batch, Change, ChangeKind, KeyRange, Timestamp};
 
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 /// How many stalled ranges a log line names.
@@ -94,7 +94,8 @@ impl Reporter {
             Notice::Doubting => {
                 counter!(DOUBTS).increment(1);
                 warn!(
-                    "a commit is in doubt; asking the destination, and giving up every partition"
+                    "a batch has failed or is in doubt; asking the destination what it has, and \
+                     giving up every partition"
                 );
             }
             Notice::Repairing(gap) => {
@@ -187,20 +188,48 @@ pub(super) fn sink_trouble(error: &(dyn std::error::Error + 'static)) {
 
 /// Counts a batch that is handed to the sink `now`.
 pub(super) fn measure(batch: &Batch, now: Timestamp) {
-    // Only a scan packs its rows.
-    let streamed = batch.runs_as_read().iter().flat_map(|(_, run)| match run {
-        Run::Loose(changes) => &changes[..],
-        Run::Packed(..) => &[],
-    });
-    let streamed = streamed.filter(|change| change.kind != ChangeKind::Backfill);
-    let collected = streamed.clone().filter(|it| it.kind == ChangeKind::GarbageCollection).count();
-    let scanned = batch.len() - streamed.clone().count();
+    let collected = streamed(batch).filter(|it| it.kind == ChangeKind::GarbageCollection).count();
+    let scanned = batch.len() - streamed(batch).count();
     if scanned > 0 {
         counter!(BACKFILL_ROWS).increment(scanned as u64);
     }
     counter!(GC_CHANGES).increment(collected as u64);
     counter!(USER_CHANGES).increment((batch.len() - collected - scanned) as u64);
-    if let Some(oldest) = streamed.map(|change| change.commit_timestamp).min() {
+    if let Some(oldest) = streamed(batch).map(|change| change.commit_timestamp).min() {
         metrics::histogram!(DELAY).record(now.since(oldest));
+    }
+}
+
+/// The changes that are not a scan's. Finding them unpacks nothing, since only a scan packs its rows.
+fn streamed(batch: &Batch) -> impl Iterator<Item = &Change> {
+    let loose = batch.runs_as_read().iter().flat_map(|(_, run)| match run {
+        Run::Loose(changes) => &changes[..],
+        Run::Packed(..) => &[],
+    });
+    loose.filter(|change| change.kind != ChangeKind::Backfill)
+}
+
+#[cfg(test)]
+mod tests {
+    use braidstream_bigtable::rows::Packer;
+
+    use super::*;
+    use crate::{Generation, Partition};
+
+    #[test]
+    fn scanned_rows_are_not_streamed_whether_packed_or_unpacked_for_a_lane() {
+        let mut packer = Packer::default();
+        packer.begin_row(b"scanned");
+        packer.commit_row();
+        let mut pack = packer.take().unwrap();
+        pack.kind = ChangeKind::Backfill;
+        let written = Change::new("written", Timestamp::default(), Vec::new());
+        let loose = Run::Loose(pack.changes().chain([written.clone()]).collect());
+
+        let mut batch = Batch::default();
+        for run in [pack.into(), loose] {
+            batch.push_run(Partition { range: KeyRange::ALL, generation: Generation(1) }, run);
+        }
+        assert_eq!((batch.len(), Vec::from_iter(streamed(&batch))), (3, vec![&written]));
     }
 }
