@@ -11,19 +11,31 @@ use crate::contenders::{Contender, Output};
 use crate::figures::{Figure, heading};
 use crate::process::Process;
 use crate::replay::{Replay, Traffic};
+use crate::rows::Rows;
 use crate::settings::setting;
 
 const PARTITIONS: usize = 8;
+/// How many rows, of what size, and how many in a message.
+const TABLES: [(usize, usize, usize); 3] =
+    [(1_000_000, 100, 500), (10_000_000, 100, 500), (1_000_000, 10 << 10, 10)];
 const CONTENDERS: [Contender; 3] =
     [Contender::Tail(Output::Null), Contender::Library, Contender::Java];
 
 pub(crate) async fn compare(effort: Effort) -> anyhow::Result<()> {
-    heading(&["Rows", "Contender", "CPU seconds", "Peak MiB", "Share of Java's CPU"]);
-    for rows in [1_000_000, 10_000_000] {
+    heading(&[
+        "Rows",
+        "Bytes of values",
+        "Contender",
+        "CPU seconds",
+        "Peak MiB",
+        "Share of Java's CPU",
+    ]);
+    for (rows, bytes, per_message) in TABLES {
+        let traffic = Traffic::Rows(Rows { count: rows / PARTITIONS, bytes, per_message });
         let mut costs = <[[Figure; 2]; 3]>::default();
         for _ in 0..effort.rounds {
             for (contender, [cpu, memory]) in CONTENDERS.into_iter().zip(&mut costs) {
-                let server = Replay::start(PARTITIONS, Traffic::Rows(rows / PARTITIONS)).await?;
+                let server = Replay::start(PARTITIONS, traffic).await?;
                 let mut process = match contender {
                     Contender::Java => java(&server, rows).await?,
                     _ => ours(contender, &server).await?,
@@ -35,7 +47,7 @@ pub(crate) async fn compare(effort: Effort) -> anyhow::Result<()> {
         }
         for (contender, [cpu, memory]) in CONTENDERS.into_iter().zip(&costs) {
             let (name, share) = (contender.name(), cpu.median() / costs[2][0].median());
-            println!("| {rows} | {name} | {cpu:.1} | {memory} | {share:.2} |");
+            println!("| {rows} | {bytes} | {name} | {cpu:.1} | {memory} | {share:.2} |");
         }
     }
     Ok(())

@@ -26,6 +26,7 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 use crate::payload::{framed, text};
+use crate::rows::Rows;
 use crate::tls::Access;
 
 /// As at Google.
@@ -45,8 +46,8 @@ pub(crate) enum Traffic {
     Idle,
     /// A flood on the first partition, and heartbeats on the others.
     OneHot(Value),
-    /// Heartbeats, and this many rows in each partition. Each row that is sent counts as a change.
-    Rows(usize),
+    /// Heartbeats, and these rows in each partition. Each row that is sent counts as a change.
+    Rows(Rows),
 }
 
 /// A cell's value, with its length.
@@ -81,7 +82,7 @@ struct Table {
     /// Framed messages, and how many.
     block: Option<(Bytes, u64)>,
     is_one_hot: bool,
-    rows: usize,
+    rows: Option<Rows>,
     changes_sent: AtomicU64,
     streams_opened: AtomicUsize,
 }
@@ -112,7 +113,7 @@ impl Replay {
         };
         let is_one_hot = matches!(traffic, Traffic::OneHot(_));
         let (changes_sent, streams_opened) = Default::default();
-        let rows = if let Traffic::Rows(rows) = traffic { rows } else { 0 };
+        let rows = if let Traffic::Rows(rows) = traffic { Some(rows) } else { None };
         let table =
             Arc::new(Table { partitions, block, is_one_hot, rows, changes_sent, streams_opened });
         let _accepting = JoinSet::from_iter([accept(listener, tls, table.clone())]);
@@ -210,12 +211,13 @@ impl Table {
     }
 
     fn scan(self: Arc<Self>, request: proto::ReadRowsRequest) -> Frames {
+        let Some(rows) = self.rows else { return only(Vec::new()) };
         let start = match request.rows.and_then(|mut rows| rows.row_ranges.pop()?.start_key) {
             Some(StartKey::StartKeyClosed(key) | StartKey::StartKeyOpen(key)) => key,
             None => Bytes::new(),
         };
-        let messages = crate::rows::messages(&start, self.rows).map(move |message| {
-            self.changes_sent.fetch_add(crate::rows::ROWS_PER_MESSAGE as u64, Relaxed);
+        let messages = crate::rows::messages(&start, rows).map(move |message| {
+            self.changes_sent.fetch_add(rows.per_message as u64, Relaxed);
             Frame::data(message)
         });
         stream::iter(messages).chain(only(Vec::new())).boxed()
