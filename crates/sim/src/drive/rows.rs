@@ -132,7 +132,8 @@ impl Read for Reading {
         }
         let Some(pack) = packer.take() else { return Ok(None) };
         query.after = Some(Bytes::copy_from_slice(pack.last_key()));
-        if matches!(query.keys, Keys::Range(_)) && pack.size() > 2 * state.plot.batch_bytes {
+        let is_large = pack.rows().len() > 1 && pack.size() > state.plot.batch_bytes;
+        if is_large && matches!(query.keys, Keys::Range(_)) {
             state.reach(Rare::CutPack);
         }
         Ok(Some(Found::Rows(pack)))
