@@ -15,7 +15,8 @@ use base64::Engine;
 use braidstream_pack::append;
 
 pub use self::template::mod_type;
-use crate::{Aggregate, AggregateInput, Change, ChangeKind, Mutation, SinkError, Timestamp};
+use crate::kit::type_name;
+use crate::{Aggregate, AggregateInput, Change, Mutation, SinkError, Timestamp};
 
 /// How row keys, qualifiers and values are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -102,13 +103,7 @@ impl JsonEncoder {
     /// What stands between a change's key and its first mutation.
     #[inline(always)]
     fn after_key(&mut self, out: &mut Vec<u8>, change: &Change) -> Result<(), SinkError> {
-        out.extend_from_slice(match change.kind {
-            ChangeKind::User => b",\"type\":\"USER\"",
-            ChangeKind::GarbageCollection => b",\"type\":\"GARBAGE_COLLECTION\"",
-            ChangeKind::Backfill => b",\"type\":\"BACKFILL\"",
-            ChangeKind::Row => b",\"type\":\"ROW\"",
-            unknown => return Err(format!("cannot write a change of kind {unknown:?}").into()),
-        });
+        quoted(out, ",\"type", type_name(change.kind)?.as_bytes());
         text(out, ",\"source_cluster_id", &change.source_cluster_id)?;
         self.time(out, ",\"commit_timestamp", change.commit_timestamp)?;
         number(out, ",\"tiebreaker", change.tiebreaker.into());
