@@ -4,7 +4,6 @@
 //! converges; additions do not, and are [looked up](super::lookup).
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::future::poll_fn;
 use std::num::NonZeroU32;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,7 +23,7 @@ use super::progress::Sizes;
 use super::reader::set_aside;
 use super::settings::Settings;
 use super::token::{Edition, Estimate, Head, Place};
-use super::{Arrivals, failing, routing};
+use super::{Arrivals, each, failing, routing};
 use crate::ports::{Arrival, Environment, Record, Request};
 use crate::{ChangeKind, KeyRange, StreamError, Timestamp};
 
@@ -254,9 +253,9 @@ async fn await_watermark(
             continue;
         }
         let probe = Request { range: range.clone(), end_time: None, heartbeat, ..request.clone() };
-        let mut records = Resuming::new(source.clone(), probe);
-        loop {
-            match poll_fn(|cx| records.poll_next(cx)).await? {
+        let mut records = each(Resuming::new(source.clone(), probe));
+        while let Some(record) = records.next().await {
+            match record? {
                 Record::Change { watermark, .. } | Record::Heartbeat { watermark, .. } => {
                     if watermark >= start {
                         passed.push(range);

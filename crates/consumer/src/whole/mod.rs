@@ -100,7 +100,7 @@ impl<R: Reads, E: Environment> Source for Whole<R, E> {
     }
 }
 
-fn each(mut records: Resuming<impl Calls>) -> impl Stream<Item = Piece> + Send {
+fn each(mut records: Resuming<impl Calls>) -> impl Stream<Item = Piece> + Send + Unpin {
     stream::poll_fn(move |cx| records.poll_next(cx).map(Some))
 }
 

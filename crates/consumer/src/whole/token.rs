@@ -140,13 +140,13 @@ impl Head {
         Self(format!("{SCANNING}{edition}/{fields}/"))
     }
 
-    pub(super) fn ended(&self) -> String {
-        [&self.0, ENDED].concat()
+    pub(super) fn ended(self) -> String {
+        self.0 + ENDED
     }
 
     /// No row has the empty key, which therefore stands for the scan's start.
-    pub(super) fn after(&self, key: &[u8]) -> String {
-        self.0.clone() + &BASE64.encode(key)
+    pub(super) fn after(self, key: &[u8]) -> String {
+        self.0 + &BASE64.encode(key)
     }
 }
 
