@@ -143,6 +143,27 @@ fn fields_may_come_in_any_order_and_beside_unknown_ones_but_not_in_another_type(
     }
 }
 
+/// Google's emulator neither splits values nor resets rows; the service does both.
+#[test]
+fn values_are_joined_and_broken_rows_are_never_returned() {
+    let rest = |value: &'static str, status| CellChunk {
+        value: value.into(),
+        row_status: Some(status),
+        ..CellChunk::default()
+    };
+    let (end, reset) =
+        (rest("lo", RowStatus::CommitRow(true)), rest("", RowStatus::ResetRow(true)));
+    let begin = CellChunk { value: "hel".into(), value_size: 5, row_status: None, ..whole_row(-1) };
+    let read = |chunks: &[&CellChunk]| assemble(chunks.iter().map(|&it| message(vec![it.clone()])));
+    assert_eq!(read(&[&begin, &reset, &begin, &end]), [json!(["k", "f", "q", "-1", "hello"])]);
+
+    let of_another_row = CellChunk { row_key: "l".into(), ..end.clone() };
+    let unfinished = CellChunk { value_size: 9, ..end.clone() };
+    for broken in [&[&begin][..], &[&end], &[&begin, &of_another_row], &[&begin, &unfinished]] {
+        assert_eq!(read(broken), [Value::Null]);
+    }
+}
+
 #[test]
 fn a_timestamp_of_every_width_comes_back() {
     for time in (0..64).flat_map(|bit| [1 << bit, !0 >> bit, 0x9E37_79B9_7F4A_7C15_u64 >> bit]) {
